@@ -1,0 +1,119 @@
+"""Content blocks, in the shape of Anthropic's Messages API."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, TypeAdapter
+
+from .wire import Json, Wire
+
+Block = Json
+"""A block as JSON. The API adds kinds of block all the time, so a model's own are kept as they came."""
+
+
+class _Base64Image(Wire):
+    type: Literal["base64"]
+    media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
+    data: str = Field(min_length=1)
+
+
+class _Base64Pdf(Wire):
+    type: Literal["base64"]
+    media_type: Literal["application/pdf"]
+    data: str = Field(min_length=1)
+
+
+class _PlainText(Wire):
+    type: Literal["text"]
+    media_type: Literal["text/plain"] = "text/plain"
+    data: str = Field(min_length=1)
+
+
+class _Url(Wire):
+    type: Literal["url"]
+    url: str = Field(min_length=1)
+
+
+class _File(Wire):
+    type: Literal["file"]
+    file_id: str = Field(min_length=1)
+
+
+class _Citations(Wire):
+    enabled: bool
+
+
+class _Text(Wire):
+    type: Literal["text"]
+    text: str
+
+
+class _Image(Wire):
+    type: Literal["image"]
+    source: Annotated[_Base64Image | _Url | _File, Field(discriminator="type")]
+
+
+class _Document(Wire):
+    type: Literal["document"]
+    source: Annotated[_Base64Pdf | _PlainText | _Url | _File, Field(discriminator="type")]
+    title: str | None = None
+    context: str | None = None
+    citations: _Citations | None = None
+
+
+class _Stored(Wire):
+    """Stands for blocks that the client put in the store because they were too large for a signal."""
+
+    type: Literal["stored"]
+    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+
+
+_BLOCKS = TypeAdapter(list[Annotated[_Text | _Image | _Document | _Stored, Field(discriminator="type")]])
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def text_of(blocks: Iterable[Block], separator: str = "") -> str:
+    """The text in some blocks, without images, documents, thinking or calls."""
+    return separator.join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def is_blank(block: Block) -> bool:
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def checked_blocks(blocks: object) -> list[Block]:
+    """Blocks from a person or a tool, without blank text or fields such as `cache_control`.
+
+    Either would make the API refuse this request and every later one.
+    """
+    checked = (block.wire() for block in _BLOCKS.validate_python(blocks))
+    return [block for block in checked if not is_blank(block)]
+
+
+def _as_blocks(value: Any) -> Any:
+    if isinstance(value, str):
+        return [text_block(value)]
+    if not isinstance(value, list):
+        raise ValueError("must be a string or a list of content blocks")
+    return value  # pyright: ignore[reportUnknownVariableType]
+
+
+def _not_empty(blocks: list[Block]) -> list[Block]:
+    if not (blocks := checked_blocks(blocks)):
+        raise ValueError("is empty; give some text or a content block")
+    return blocks
+
+
+def _shortest(blocks: list[Block]) -> str | list[Block]:
+    return blocks[0]["text"] if len(blocks) == 1 and blocks[0]["type"] == "text" else blocks
+
+
+Content = Annotated[
+    list[Block],
+    BeforeValidator(_as_blocks, json_schema_input_type=str | list[Block]),
+    AfterValidator(_not_empty),
+    PlainSerializer(_shortest, when_used="json"),
+]

@@ -1,0 +1,111 @@
+"""What every message shares: its base class, its JSON form and its common field types."""
+
+import json
+import re
+from datetime import timedelta
+from typing import Annotated, Any, cast
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+)
+
+from . import limits
+
+Json = dict[str, Any]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+class Wire(BaseModel):
+    """A message that we write. Unknown fields are ignored, so that a newer writer breaks no reader."""
+
+    def wire(self) -> Json:
+        """The message as plain JSON, without the fields that are null."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Typed(Wire):
+    """A message that a person types. An unknown field is a misspelling, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _one_line(value: str) -> str:
+    if not value.strip() or _CONTROL.search(value):
+        raise ValueError("must not be blank or hold control characters")
+    return value
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be seconds or an ISO 8601 duration such as PT5M")
+    if isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d+)?\s*", value):
+        return float(value)
+    return value
+
+
+def _numeral(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Name = Annotated[
+    str, Field(max_length=limits.NAME_CHARS), BeforeValidator(_numeral), AfterValidator(_one_line)
+]
+Duration = Annotated[
+    timedelta,
+    Field(gt=timedelta(0), le=limits.HORIZON),
+    BeforeValidator(_seconds),
+    PlainSerializer(timedelta.total_seconds, return_type=float, when_used="json"),
+]
+
+
+def scrub(value: Any, depth: int = 0) -> Any:
+    """A copy of JSON-like data in which lone surrogates, which no encoder accepts, are replaced."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if depth > limits.JSON_DEPTH:
+        raise ValueError(f"JSON is nested more than {limits.JSON_DEPTH} levels deep; flatten it")
+    if isinstance(value, list):
+        return [scrub(item, depth + 1) for item in cast(list[Any], value)]
+    if isinstance(value, dict):
+        return {scrub(key): scrub(item, depth + 1) for key, item in cast(Json, value).items()}
+    return value
+
+
+def json_size(value: Any) -> int:
+    """Bytes that a value takes in a Temporal payload, which escapes all that is not ASCII."""
+    return len(json.dumps(value, separators=(",", ":")))
+
+
+def clip(text: str, chars: int) -> str:
+    """The start of a text, with an ellipsis if there was more."""
+    return text if len(text) <= chars else text[: chars - 1] + "…"
+
+
+def fit(text: str, size: int) -> str:
+    """A start of the text that takes at most `size` bytes in a payload."""
+    text = text[:size]
+    while (taken := json_size(text) - 2) > size:
+        text = text[: len(text) * size // taken]
+    return text
+
+
+def explain(error: Exception) -> str:
+    """Why a value was refused, on one line that names the fields and quotes none of the input."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problems: list[str] = []
+    for problem in error.errors(include_url=False, include_input=False)[:5]:
+        field = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "unknown field"
+        problems.append(f"{field}: {message}" if field else message)
+    return "; ".join(problems)
