@@ -1,0 +1,1 @@
+"""The pytest fixtures, which pytest finds through an entry point."""

@@ -1,0 +1,1 @@
+"""Wakeful's own tests. The folders mirror the packages."""
