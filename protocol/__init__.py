@@ -1,1 +1,26 @@
-"""Placeholder."""
+"""The shapes that a user of Wakeful meets: prompts, replies, status, events and transcript entries."""
+
+from .content import Block
+from .events import Event
+from .prompts import Failure, Prompt, Reply, Sender, Usage
+from .status import Alarm, Approval, Job, State, Status
+from .transcript import Entry, ToolCall, ToolResult, Turn
+
+__all__ = [
+    "Alarm",
+    "Approval",
+    "Block",
+    "Entry",
+    "Event",
+    "Failure",
+    "Job",
+    "Prompt",
+    "Reply",
+    "Sender",
+    "State",
+    "Status",
+    "ToolCall",
+    "ToolResult",
+    "Turn",
+    "Usage",
+]

@@ -55,6 +55,13 @@ def _numeral(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _short(value: str) -> str:
+    if json_size(value) > limits.NOTE_BYTES:
+        raise ValueError(f"is over {limits.NOTE_BYTES} bytes; shorten it")
+    return value
+
+
+Note = Annotated[str, AfterValidator(_short)]
 Name = Annotated[
     str, Field(max_length=limits.NAME_CHARS), BeforeValidator(_numeral), AfterValidator(_one_line)
 ]

@@ -1,0 +1,202 @@
+"""What the workflow asks of its activities, and what they answer. All of it is in history, so it is small."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from .effects import Effect, Stored
+from .events import Event
+from .inputs import Input, JobInput
+from .prompts import Cause, Failure, Reply, Usage
+from .status import Approval, State
+from .wire import Json, Wire, fit, json_size
+
+STEP = "wakeful.step"
+END_TURN = "wakeful.end_turn"
+CALL = "wakeful.call"
+SEAL = "wakeful.seal"
+HOOKS = "wakeful.hooks"
+DELIVER = "wakeful.deliver"
+WATCH = "wakeful.watch"
+CHORE = "wakeful.chore"
+
+WRONG_STORE = "wrong_store"
+
+
+class ChatRef(Wire):
+    """Which chat an activity works for, and the workflow's time as it asked."""
+
+    id: str
+    store: str
+    life: str
+    """Changes each time that the chat's id is started afresh, which fences off the work of the last."""
+    settings: str
+    now: datetime
+
+
+class Note(Wire):
+    """An event born in the workflow. It may be sent more than once, and its key makes that harmless."""
+
+    key: str
+    event: Event
+
+
+class TurnRef(Wire):
+    """A turn's position. Each step takes it and hands back the next."""
+
+    number: int
+    cause: Cause
+    step: int = 0
+    lead: str | None = None
+    """The entry of the prompt that began the turn."""
+    setup: str | None = None
+    """The stored system prompt and tools, which stay fixed for the turn."""
+    prompt_ids: list[str] = Field(default_factory=list[str])
+    usage: Usage | None = None
+
+
+class Verdict(Wire):
+    """A decision, as the call that it is about needs it."""
+
+    approve: bool
+    reason: str | None = None
+    by: str | None = None
+    arguments: Stored | None = None
+
+
+class Call(Wire):
+    """One call of a step, with its tool's policy. Its arguments stay in the store, under `key`."""
+
+    key: str
+    tool: str
+    timeout: float
+    job: str | None = None
+    """For a background call, the id of its job."""
+    threshold: float | None = None
+    approval: Approval | None = None
+
+
+class CallReport(Wire):
+    """What the workflow knows of a call beyond its saved result. The next step writes it into the result."""
+
+    key: str
+    verdict: Verdict | None = None
+    refusals: list[str] = Field(default_factory=list[str])
+    ended: list[JobInput] = Field(default_factory=list[JobInput])
+    running: list[str] = Field(default_factory=list[str])
+    unknown: list[str] = Field(default_factory=list[str])
+    detached: str | None = None
+    """The job that the call goes on as."""
+    unapproved: bool = False
+
+
+class Stop(Wire):
+    """Why a turn ends before the model has ended it."""
+
+    outcome: Literal["completed", "failed", "aborted"]
+    error: Failure | None = None
+    text: Stored | None = None
+
+
+class StepRequest(Wire):
+    chat: ChatRef
+    number: int
+    head: str | None = None
+    turn: TurnRef
+    inputs: list[Input] = Field(default_factory=list[Input])
+    lead: int | None = None
+    """In a turn's first step, the index of the input that it is for."""
+    reports: list[CallReport] = Field(default_factory=list[CallReport])
+    notes: list[Note] = Field(default_factory=list[Note])
+    rest: State = "idle"
+    """The chat's state if this step ends the turn."""
+    stop: Stop | None = None
+
+
+HookKind = Literal["turn_ended", "job_ended", "idle", "closed"]
+
+
+class StepResult(Wire):
+    head: str | None = None
+    turn: TurnRef
+    skipped: bool | None = None
+    """The turn's prompt was a duplicate or was blocked, so there is no turn, and no other input was used."""
+    calls: list[Call] = Field(default_factory=list[Call])
+    reply: Reply | None = None
+    """Set if the turn has ended."""
+    dropped: list[Reply] = Field(default_factory=list[Reply])
+    """The replies of prompts that did not join the turn."""
+    effects: list[Effect] = Field(default_factory=list[Effect])
+    hooks: list[HookKind] = Field(default_factory=list[HookKind])
+    notices: bool | None = None
+    state: State
+
+
+class CallRequest(Wire):
+    chat: ChatRef
+    key: str
+    turn: int
+    lead: str | None = None
+    verdict: Verdict | None = None
+
+
+class CallResult(Wire):
+    key: str
+    is_error: bool | None = None
+    preview: str | None = None
+    """Only for a background call, whose job reports it."""
+    effects: list[Effect] = Field(default_factory=list[Effect])
+    usage: Usage | None = None
+
+
+class SealRequest(Wire):
+    """Give a call its result if it has none, and refuse whatever its attempts write later."""
+
+    chat: ChatRef
+    key: str
+    why: Literal["aborted", "timeout", "failed"]
+
+
+class Happening(Wire):
+    kind: HookKind
+    turn: int | None = None
+    job: JobInput | None = None
+
+
+class HooksRequest(Wire):
+    chat: ChatRef
+    number: int
+    head: str | None = None
+    turns: int
+    happenings: list[Happening]
+
+
+class HooksResult(Wire):
+    effects: list[Effect] = Field(default_factory=list[Effect])
+    usage: Usage | None = None
+
+
+class Tuning(Wire):
+    """A worker's settings that the workflow needs. They come in an activity's result, so replay has them."""
+
+    rollover_events: int = 1_000
+    heartbeat_timeout: float | None = None
+    watch_interval: float = 20
+    abort_grace: float = 10
+
+
+def shown_arguments(arguments: Json, size: int) -> tuple[Json, bool]:
+    """Arguments in at most about `size` bytes, and whether any had to be cut."""
+    if json_size(arguments) <= size:
+        return arguments, False
+    names = list(arguments)[:20]
+    share = size // (2 * len(names))
+    shown: dict[str, Any] = {}
+    for name in names:
+        value = arguments[name]
+        if json_size(value) > share:
+            value = fit(value if isinstance(value, str) else json.dumps(value), share) + "…"
+        shown[fit(name, share)] = value
+    return shown, True
