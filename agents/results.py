@@ -1,0 +1,141 @@
+"""Turns whatever a tool returns into content blocks that the API takes."""
+
+import base64
+import dataclasses
+import json
+import math
+from collections.abc import Collection, Iterator, Mapping, Set
+from enum import Enum
+from typing import Any, cast
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from ..protocol import limits
+from ..protocol.content import Block, checked_blocks, text_block
+from ..protocol.wire import Json, clip, explain, scrub
+from .tools import ToolError
+
+NO_OUTPUT = "(no output)"
+
+# An object with any other key is the user's data, which checking it as a block would drop.
+_BLOCK_KEYS = {
+    "text": {"type", "text", "cache_control", "citations"},
+    "image": {"type", "source", "cache_control"},
+    "document": {"type", "source", "cache_control", "citations", "title", "context"},
+}
+_TOO_LARGE = f"it is larger than {limits.RESULT_BYTES:,} bytes"
+
+
+def to_blocks(value: object) -> list[Block]:
+    """At least one valid block, or a ToolError which makes clear that the tool did run."""
+    try:
+        blocks = _blocks(_Plain().of(value)) or [text_block(NO_OUTPUT)]
+        if sum(_size(block) for block in blocks) > limits.RESULT_BYTES:
+            raise ValueError(_TOO_LARGE)
+    except Exception as error:  # A user's serializer or collection may raise anything.
+        why = scrub(clip(explain(error), 500))
+        raise ToolError(f"The tool ran, but its result could not be sent: {why}.") from error
+    return blocks
+
+
+def _blocks(data: Any) -> list[Block]:
+    if data is None:
+        return []
+    if isinstance(data, str):
+        return [text_block(data)] if data.strip() else []
+    items = cast(list[Any], data) if isinstance(data, list) else [data]
+    if any(map(_is_block, items)) and all(isinstance(item, str) or _is_block(item) for item in items):
+        blocks = checked_blocks([text_block(item) if isinstance(item, str) else item for item in items])
+        for block in blocks:
+            _check_base64(block)
+        return blocks
+    return [text_block(json.dumps(data, ensure_ascii=False))]
+
+
+def _is_block(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    block = cast(Json, item)
+    kind = block.get("type")
+    if not isinstance(kind, str) or not block.keys() <= _BLOCK_KEYS.get(kind, set()):
+        return False
+    if kind == "text":
+        return isinstance(block.get("text"), str)
+    source = block.get("source")
+    return isinstance(source, dict) and cast(Json, source).get("type") in ("base64", "text", "url", "file")
+
+
+def _check_base64(block: Block) -> None:
+    if (source := block.get("source")) and source["type"] == "base64":
+        source["data"] = "".join(source["data"].split())  # Many encoders wrap their lines.
+        try:
+            base64.b64decode(source["data"], validate=True)
+        except ValueError:
+            raise ValueError(f"the data of its {block['type']} block is not base64") from None
+
+
+def _size(block: Block) -> int:
+    text = block["text"] if block["type"] == "text" else json.dumps(block, ensure_ascii=False)
+    return len(text.encode())
+
+
+class _Plain:
+    """Copies a value as plain JSON data, and gives up as soon as it is known to be too large."""
+
+    def __init__(self) -> None:
+        self._room = limits.RESULT_BYTES
+
+    def of(self, value: Any, depth: int = 0) -> Any:
+        if depth > limits.JSON_DEPTH:
+            raise ValueError(f"it contains itself, or is nested more than {limits.JSON_DEPTH} levels deep")
+        if isinstance(value, Enum):
+            return self.of(value.value, depth)
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = bytes(cast(bytes, value)).decode(errors="replace")
+        self._room -= len(value) if isinstance(value, str) else 1
+        if self._room < 0:
+            raise ValueError(_TOO_LARGE)
+        if isinstance(value, float) and not math.isfinite(value):
+            return json.dumps(value)
+        if value is None or isinstance(value, str | int | float):
+            return scrub(value)
+        if isinstance(value, Mapping):
+            pairs = cast(Mapping[Any, Any], value).items()
+            return {self._key(key, depth + 1): self.of(item, depth + 1) for key, item in pairs}
+        if isinstance(value, Set):
+            return _in_order([self.of(item, depth + 1) for item in cast(Set[Any], value)])
+        # A table that iterates over its column names is a Collection too, but its rows would be lost.
+        if isinstance(value, Collection) and not hasattr(cast(object, value), "keys"):
+            return [self.of(item, depth + 1) for item in cast(Collection[Any], value)]
+        return self.of(_simpler(value), depth + 1)
+
+    def _key(self, key: Any, depth: int) -> str:
+        key = self.of(key, depth)
+        return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False)
+
+
+def _in_order(items: list[Any]) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=json.dumps)
+
+
+def _simpler(value: Any) -> Any:
+    kind = type(cast(object, value)).__name__
+    if isinstance(value, BaseModel):
+        try:
+            return value.model_dump(mode="json")
+        except ValueError:  # Raw bytes or a lone surrogate in a field.
+            return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Iterator):
+        raise ValueError(f"a {kind} may never end; the tool should return a list")
+    if hasattr(value, "keys"):  # A database row, for one.
+        return dict(value)
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        raise ValueError(f"a value of type {kind} has no JSON form") from None

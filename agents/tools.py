@@ -1,0 +1,276 @@
+"""Tools: what the model is told about one, and how a call is checked and run."""
+
+import copy
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import TypeAdapter, ValidationError
+from temporalio.common import RetryPolicy
+
+from ..protocol.wire import Duration, Json, clip, explain, scrub
+from .context import ToolContext
+from .signatures import Signature
+from .threads import call_user
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+NAME_CHARS = 64
+Approval = bool | Callable[..., bool | Awaitable[bool]]
+Handler = Callable[[Any, dict[str, Any]], Awaitable[object]]
+"""Takes the ToolContext and the validated arguments."""
+
+_DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
+
+
+class ToolError(Exception):
+    """Raise this in a tool to give the model your message as an error result. It is never retried."""
+
+
+class Policy(TypedDict, total=False):
+    """How a tool's calls are run. Durations are seconds or a timedelta."""
+
+    idempotent: bool
+    background: bool | None
+    approval: Approval
+    approval_timeout: float | timedelta | None
+    deferred: bool
+    timeout: float | timedelta | None
+    retry: RetryPolicy | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tool:
+    """Something that the model can call. Make one with `@tool`, or with `Tool.from_schema`."""
+
+    name: str
+    description: str
+    input_schema: Json = field(repr=False)
+    handler: Handler = field(repr=False)
+    parse: Callable[[Json], dict[str, Any]] = field(repr=False)
+    """Turns the model's arguments into the handler's, or raises ValueError."""
+    idempotent: bool = False
+    background: bool | None = None
+    """None leaves it to the agent."""
+    approval: Approval = False
+    approval_timeout: timedelta | None = None
+    deferred: bool = False
+    timeout: timedelta | None = None
+    retry: RetryPolicy | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(rf"[a-zA-Z0-9_-]{{1,{NAME_CHARS}}}", self.name):
+            raise ValueError(
+                f"{self.name!r} cannot name a tool. Pass name= with 1 to {NAME_CHARS} ASCII letters, "
+                "digits, underscores or hyphens."
+            )
+        self._check_schema()
+        self._check_policy()
+        if callable(self.approval):
+            self._approval_call(self.approval, dict.fromkeys(self.input_schema.get("properties", ())))
+
+    @staticmethod
+    def from_schema(
+        name: str, description: str, input_schema: Json, handler: Handler, **policy: Unpack[Policy]
+    ) -> "Tool":
+        """A tool with no Python signature: `handler(ctx, arguments)` gets what fits the JSON Schema."""
+        from .schemas import checker  # jsonschema is slow to import, and most agents never need it.
+
+        return Tool(
+            name=name,
+            description=description,
+            input_schema=input_schema,
+            handler=handler,
+            parse=checker(input_schema, name),
+            **policy_fields(name, policy),
+        )
+
+    def definition(self) -> Json:
+        """The tool as the Messages API takes it."""
+        schema = copy.deepcopy(self.input_schema)
+        definition: Json = {"name": self.name, "description": self.description, "input_schema": schema}
+        return scrub(definition | {"defer_loading": True} if self.deferred else definition)
+
+    def validate(self, arguments: Json) -> dict[str, Any]:
+        """Keyword arguments for `needs_approval` and `run`, or a ToolError that says what to correct."""
+        try:
+            if not isinstance(arguments, dict):  # pyright: ignore[reportUnnecessaryIsInstance]
+                raise ValueError("they must be a JSON object")
+            return self.parse(scrub(arguments))
+        except Exception as error:  # A user's validator may raise anything.
+            raise ToolError(
+                f"{self.name} did not run, because its arguments are invalid: "
+                f"{clip(explain(error), 2000)}. Correct them and call it again."
+            ) from error
+
+    async def needs_approval(self, validated: dict[str, Any]) -> bool:
+        if not callable(self.approval):
+            return self.approval
+        args, keywords = self._approval_call(self.approval, validated)
+        return bool(await call_user(self.approval, *args, **keywords))
+
+    async def run(self, ctx: ToolContext, validated: dict[str, Any]) -> object:
+        return await call_user(self.handler, ctx, validated)
+
+    def _check_schema(self) -> None:
+        schema = self.input_schema
+        if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            raise ValueError(
+                f'The schema of tool "{self.name}" needs "type": "object" at its root, and no anyOf, '
+                "oneOf or allOf there. Move the value into a property."
+            )
+        try:
+            json.dumps(self.definition(), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f'The schema of tool "{self.name}" must be plain JSON: {error}.') from None
+
+    def _check_policy(self) -> None:
+        allowed: list[tuple[str, bool, str]] = [
+            ("idempotent", type(self.idempotent) is bool, "True or False"),
+            ("deferred", type(self.deferred) is bool, "True or False"),
+            ("background", self.background is None or type(self.background) is bool, "True or False"),
+            ("approval", type(self.approval) is bool or callable(self.approval), "a bool or a function"),
+            ("retry", self.retry is None or type(self.retry) is RetryPolicy, "a Temporal RetryPolicy"),
+        ]
+        for option, fits, expected in allowed:
+            if not fits:
+                raise TypeError(f'Tool "{self.name}": {option}= must be {expected}.')
+        if self.approval_timeout is not None and self.approval is False:
+            raise ValueError(f'Tool "{self.name}" has approval_timeout= but never asks. Add approval=True.')
+        if self.retry is None:
+            return
+        if not self.idempotent:
+            raise ValueError(
+                f'Tool "{self.name}" has retry=, but only an idempotent tool is ever run again. '
+                "Add idempotent=True if running it twice is safe, or remove retry=."
+            )
+        try:
+            # Otherwise Temporal finds the fault inside the workflow, whose task then fails for ever.
+            self.retry._validate()  # pyright: ignore[reportPrivateUsage]
+        except ValueError as error:
+            raise ValueError(f'Tool "{self.name}": retry= is invalid: {error}.') from None
+
+    def _approval_call(
+        self, predicate: Callable[..., Any], validated: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments that the predicate asks for."""
+        names = self.input_schema.get("properties", {})
+        parameters = list(inspect.signature(predicate).parameters.values())
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        values: dict[str, Any] = {}
+        for p in named:
+            if p.name in names or p.default is not p.empty:
+                # A schema's optional argument may be absent from a call.
+                values[p.name] = validated.get(p.name, None if p.default is p.empty else p.default)
+            elif sum(other.default is p.empty for other in named) == 1:
+                values[p.name] = dict(validated)
+            else:
+                raise TypeError(
+                    f'The approval function of tool "{self.name}" takes "{p.name}", which is not an '
+                    f"argument of the tool. It may take any of: {', '.join(names) or '(none)'}."
+                )
+        if any(p.kind is p.VAR_KEYWORD for p in parameters):
+            values = validated | values
+        return [values.pop(p.name) for p in named if p.kind is p.POSITIONAL_ONLY], values
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FunctionTool(Tool, Generic[P, R]):
+    """A tool made from a function. Calling it calls that function."""
+
+    function: Callable[P, R] = field(repr=False)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **policy: Unpack[Policy],
+) -> FunctionTool[P, R]: ...
+
+
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, **policy: Unpack[Policy]
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+
+
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **policy: Unpack[Policy],
+) -> Any:
+    """Makes a tool of a sync or async function, whose signature and docstring give the schema.
+
+    A first parameter typed `ToolContext` is hidden from the model.
+
+    Args:
+        name: What the model calls it, if not the function's name.
+        description: What the model reads, if not the docstring.
+        idempotent: Running it twice is safe, so it is retried after a failure or a crash.
+        background: A slow call becomes a job, and the chat goes on.
+        approval: A person must allow each call; or a function of any of the arguments, by name, that
+            says whether this call needs it.
+        approval_timeout: How long an approval may stay unanswered.
+        deferred: The model sees it only after searching for it.
+        timeout: How long one call may take.
+        retry: Temporal's retry policy, for an idempotent tool.
+    """
+
+    def define(function: Callable[..., Any]) -> FunctionTool[..., Any]:
+        if isinstance(function, Tool):
+            raise TypeError(f'"{function.name}" is a tool already. Pass its .function to make another.')
+        if not callable(function):
+            raise TypeError('@tool takes a function. Give options by keyword, as in @tool(name="...").')
+        called = name if name is not None else getattr(function, "__name__", None)
+        if called is None:
+            raise TypeError(f"A {type(function).__name__} has no name. Use tool(it, name=...).")
+        signature = Signature(function, called)
+
+        async def handler(ctx: object, validated: dict[str, Any]) -> object:
+            args, keywords = signature.bind(ctx, validated)
+            return await call_user(function, *args, **keywords)
+
+        return FunctionTool(
+            name=called,
+            description=signature.description if description is None else description,
+            input_schema=signature.schema,
+            handler=handler,
+            parse=signature.parse,
+            function=function,
+            **policy_fields(called, policy),
+        )
+
+    return define if function is None else define(function)
+
+
+def policy_fields(name: str, policy: Policy) -> dict[str, Any]:
+    """A policy as the fields of a Tool."""
+    fields: dict[str, Any] = dict(policy)
+    if unknown := sorted(fields.keys() - Policy.__annotations__.keys()):
+        raise TypeError(
+            f'Tool "{name}" has no option {unknown[0]}=. Use: {", ".join(Policy.__annotations__)}.'
+        )
+    for option in ("timeout", "approval_timeout"):
+        if fields.get(option) is not None:
+            try:
+                fields[option] = _DURATION.validate_python(fields[option])
+            except ValidationError:
+                raise ValueError(
+                    f'Tool "{name}": {option}= must be seconds or a timedelta, above zero and under 50 years.'
+                ) from None
+    return fields
