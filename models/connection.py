@@ -1,0 +1,96 @@
+"""Sends a request through the Anthropic SDK, and reads its stream."""
+
+import inspect
+import os
+from json import JSONDecodeError
+from typing import cast
+
+import anthropic
+import httpx2
+from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex, AsyncStream
+from pydantic_core import to_json
+
+from ..protocol.wire import Json
+from .assembly import Assembly
+from .failures import sort_failure
+from .interface import ModelError, ModelResponse, OnDelta
+
+Client = AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex
+
+# By default an idle connection closes after 5 s, which is less than many a tool call takes.
+_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=60)
+# With `object` for its type, the SDK hands over each event as parsed JSON and builds no model of it.
+_Events = AsyncStream[object]
+
+
+class Connection:
+    """One client, and so one pool of HTTP connections."""
+
+    def __init__(self, client: Client | None, stall_timeout: float) -> None:
+        if client is not None and not inspect.iscoroutinefunction(getattr(client, "post", None)):
+            raise ModelError(
+                "invalid_request",
+                f"client is a {type(client).__name__}. Pass an async client, such as anthropic.AsyncAnthropic().",
+            )
+        self._owned = client is None
+        self._client = _from_settings() if client is None else client.with_options(max_retries=0)
+        self._timeout = httpx2.Timeout(stall_timeout, connect=10)
+        # The SDK copies a body block by block in Python, so a long transcript goes as ready-made bytes.
+        # Cloud clients and middleware rewrite the body, and need it as data.
+        self._takes_bytes = type(self._client) is AsyncAnthropic and not self._client.middleware
+
+    async def stream(self, body: Json, on_delta: OnDelta) -> ModelResponse:
+        assembly = Assembly(on_delta)
+        try:
+            events = await self._client.post(
+                "/v1/messages",
+                cast_to=object,
+                content=_encode(body) if self._takes_bytes else None,
+                body=None if self._takes_bytes else body,
+                options={"timeout": self._timeout},
+                stream=True,
+                stream_cls=_Events,
+            )
+            # Reading past `message_stop`, to the end, is what returns the connection to the pool.
+            async with events:
+                async for event in events:
+                    assembly.add(cast(Json, event))
+        except (anthropic.AnthropicError, JSONDecodeError) as error:
+            # The cause is left out because it would reach history, and it may quote the key.
+            raise sort_failure(error, self._client, body["model"]) from None
+        return assembly.response()
+
+    async def aclose(self) -> None:
+        if self._owned:
+            await self._client.close()
+
+
+def _encode(body: Json) -> bytes:
+    try:
+        return to_json(body, inf_nan_mode="null")
+    except ValueError as error:
+        raise ModelError("invalid_request", f"The request cannot be written as JSON: {error}") from None
+
+
+def _from_settings() -> AsyncAnthropic:
+    try:
+        client = AsyncAnthropic(
+            # A key that was pasted, or read from a file, often ends with a line break.
+            api_key=os.environ.get("ANTHROPIC_API_KEY", "").strip() or None,
+            max_retries=0,
+            http_client=anthropic.DefaultAsyncHttpxClient(limits=_LIMITS),
+        )
+    except anthropic.AnthropicError as error:
+        raise ModelError("authentication", f"Anthropic's credentials cannot be loaded: {error}") from None
+    key = (client.api_key or client.auth_token or "").strip()
+    if not key and not client.credentials:
+        raise ModelError(
+            "authentication",
+            "No Anthropic credentials were found. Set ANTHROPIC_API_KEY, or give the agent another model, "
+            "such as wakeful.models.DemoModel(), which works offline.",
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise ModelError(
+            "authentication", "ANTHROPIC_API_KEY holds characters that no key has. Copy it again."
+        )
+    return client

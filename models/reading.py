@@ -1,0 +1,39 @@
+"""Reads a request as the offline models do: what was just said, and what the tools just returned."""
+
+import json
+import uuid
+
+from ..protocol.content import Block, text_of
+from ..protocol.prompts import Usage
+from ..protocol.wire import Json
+from .interface import ModelRequest
+
+SYNTHETIC = "<wakeful"
+"""How a text block starts when the system wrote it."""
+
+
+def latest(request: ModelRequest) -> list[Block]:
+    """The blocks of the last user message."""
+    return next((one["content"] for one in reversed(request.messages) if one["role"] == "user"), [])
+
+
+def prompt_of(request: ModelRequest) -> str:
+    texts = (block["text"] for block in reversed(latest(request)) if block["type"] == "text")
+    return next((text for text in texts if not text.startswith(SYNTHETIC)), "")
+
+
+def result_text(result: Block) -> str:
+    content = result.get("content", "")
+    return content if isinstance(content, str) else text_of(content, "\n")
+
+
+def new_call(name: str, arguments: Json) -> Block:
+    return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:24]}", "name": name, "input": arguments}
+
+
+def estimate_usage(request: ModelRequest, answer: list[Block]) -> Usage:
+    """About four characters a token."""
+    sent = json.dumps([request.system, list(request.tools), list(request.messages)], ensure_ascii=False)
+    return Usage(
+        input_tokens=len(sent) // 4, output_tokens=len(json.dumps(answer, ensure_ascii=False)) // 4 + 1
+    )

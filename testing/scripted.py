@@ -1,0 +1,114 @@
+"""A model that answers from a script, and records what it was asked."""
+
+import inspect
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, fields, replace
+
+from pydantic_core import to_jsonable_python
+
+from ..models.interface import Model, ModelError, ModelRequest, ModelResponse, OnDelta
+from ..models.reading import estimate_usage, latest, new_call, prompt_of, result_text
+from ..protocol.content import Block, text_block, text_of
+from ..protocol.wire import Json, clip
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call in a script. It gets a new id each time that it is made."""
+
+    name: str
+    arguments: Json
+
+
+def call(name: str, /, **arguments: object) -> Call:
+    """A script's item that calls a tool. The arguments reach it as JSON, as a real model's do."""
+    return Call(name, to_jsonable_python(arguments))
+
+
+class ScriptedRequest(ModelRequest):
+    """A request, with short ways to what a test most often checks."""
+
+    @property
+    def prompt(self) -> str:
+        """The last text that a person wrote in the last user message, or ""."""
+        return prompt_of(self)
+
+    @property
+    def text(self) -> str:
+        """All the text of the last user message, synthetic text and its tags included."""
+        return text_of(latest(self), "\n")
+
+    @property
+    def results(self) -> list[str]:
+        """The text of each tool result in the last user message."""
+        return [result_text(block) for block in latest(self) if block["type"] == "tool_result"]
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["name"] for tool in self.tools]
+
+
+Item = str | Call | Sequence[str | Call] | ModelResponse | BaseException
+Script = Sequence[Item] | Callable[[ScriptedRequest], Item | Awaitable[Item]]
+
+
+class ScriptedModel(Model):
+    """Answers each step with the next item of a list, or with what a function returns for the request.
+
+    An item is text, a `call(...)`, a list of those for one step, a `ModelResponse`, or an exception to raise.
+    """
+
+    name = "scripted"
+
+    def __init__(self, script: Script) -> None:
+        if isinstance(script, str | Call):
+            raise TypeError(f"A script is a list or a function. For one answer, write [{script!r}].")
+        self._script = script if callable(script) else deque(script)
+        self.requests: list[ScriptedRequest] = []
+        """Every request so far, oldest first."""
+
+    async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
+        values = {field.name: getattr(request, field.name) for field in fields(ModelRequest)}
+        # The caller may go on to extend its list of messages.
+        request = replace(ScriptedRequest(**values), messages=list(request.messages))
+        self.requests.append(request)
+        item = await self._next(request)
+        if isinstance(item, BaseException):
+            raise item
+        response = item if isinstance(item, ModelResponse) else _response(item, request)
+        for block in response.content:
+            if (kind := block["type"]) in ("text", "thinking"):
+                size = max(16, len(block[kind]) // 100)
+                for start in range(0, len(block[kind]), size):
+                    on_delta(kind, block[kind][start : start + size])
+        return response
+
+    async def _next(self, request: ScriptedRequest) -> Item:
+        if not isinstance(self._script, deque):
+            item = self._script(request)
+            return await item if inspect.isawaitable(item) else item
+        if not self._script:
+            last = clip(request.text or ", ".join(request.results), 200)
+            message = f"The script has no item for request {len(self.requests)} ({last!r}). Add one."
+            raise ModelError("script", message)
+        return self._script.popleft()
+
+
+def _response(item: object, request: ModelRequest) -> ModelResponse:
+    parts: Sequence[object] = item if isinstance(item, list | tuple) else [item]  # pyright: ignore[reportUnknownVariableType]
+    content = [_block(part) for part in parts]
+    stop_reason = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
+    return ModelResponse(content=content, stop_reason=stop_reason, usage=estimate_usage(request, content))
+
+
+def _block(part: object) -> Block:
+    if isinstance(part, str):
+        return text_block(part)
+    if isinstance(part, Call):
+        return new_call(part.name, to_jsonable_python(part.arguments))
+    raise ModelError(
+        "script",
+        f"The script gave {clip(repr(part), 200)}. "
+        "An item is text, call(...), a list of those, a ModelResponse or an exception.",
+    )

@@ -1,0 +1,282 @@
+"""What the Messages API refuses. It shares no code with the product, so that it can judge it."""
+
+import base64
+import hashlib
+import json
+import re
+import struct
+
+MAX_REQUEST_BYTES = 32 * 1024 * 1024
+MAX_IMAGE_BYTES = 5 * 1024 * 1024
+MAX_IMAGE_PIXELS = 8000
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_MAGIC = {
+    "image/png": b"\x89PNG\r\n\x1a\n",
+    "image/jpeg": b"\xff\xd8\xff",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+    "application/pdf": b"%PDF-",
+}
+_BODY = set(
+    ["model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "thinking", "output_config", "metadata", "cache_control", "stop_sequences", "service_tier", "speed", "container", "inference_geo", "diagnostics"]
+)
+_TOOL = set(
+    ["name", "description", "input_schema", "type", "cache_control", "defer_loading", "strict", "input_examples", "allowed_callers", "eager_input_streaming"]
+)
+# For each type of block: the fields that it needs, and all that it may have.
+_FIELDS = {
+    kind: (set(needs.split()), {"type", *needs.split(), *others.split()})
+    for kind, needs, others in [
+        ("text", "text", "citations cache_control"),
+        ("image", "source", "transformations cache_control"),
+        ("document", "source", "title context citations cache_control"),
+        ("search_result", "source title content", "citations cache_control"),
+        ("thinking", "thinking signature", ""),
+        ("redacted_thinking", "data", ""),
+        ("tool_use", "id name input", "caller toolset_name cache_control"),
+        ("tool_result", "tool_use_id", "content is_error status toolset_name cache_control"),
+        ("tool_reference", "tool_name", "cache_control"),
+        ("server_tool_use", "id name input", "caller cache_control"),
+        ("web_search_tool_result", "tool_use_id content", "caller cache_control"),
+        ("web_fetch_tool_result", "tool_use_id content", "caller cache_control"),
+        ("tool_search_tool_result", "tool_use_id content", "cache_control"),
+    ]
+}
+_INPUT = {"text", "image", "document", "search_result"}
+_ALLOWED = {
+    "system": {"text"},
+    "user": _INPUT | {"tool_result"},
+    "result": _INPUT | {"tool_reference"},
+    "assistant": set(_FIELDS) - _INPUT - {"tool_result", "tool_reference"} | {"text"},
+}
+
+
+class Signer:
+    """Binds each thinking block to the system prompt, the tools and every block before it."""
+
+    def __init__(self, body):
+        self._hash = hashlib.sha256(_canonical([body.get("system") or "", body.get("tools") or []]))
+
+    @classmethod
+    def after(cls, body):
+        signer = cls(body)
+        for message in body["messages"]:
+            for block in blocks_of(message):
+                signer.add(message["role"], block)
+        return signer
+
+    def add(self, role, block):
+        if block["type"] != "text" or block["text"].strip():
+            kept = {
+                key: value for key, value in block.items() if key != "cache_control" and value is not None
+            }
+            self._hash.update(_canonical([role, kept]))
+
+    def sign(self, thinking):
+        return hashlib.sha256(self._hash.digest() + _canonical(thinking)).hexdigest()
+
+
+def blocks_of(holder):
+    """The content of a message or a result, as blocks even if it is a string."""
+    content = holder.get("content", [])
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def problems(body: dict, *, paused=()) -> list[str]:
+    """Why the API would answer this body with a 400. Empty if it would not.
+
+    A request may end with the assistant only to go on after `pause_turn`: its last message must use a server
+    tool, or end with one of the blocks in `paused`.
+    """
+    try:
+        found = [*_options(body), *_tools(body), *_messages(body, paused)]
+        return found or [*_calls(body), *_signatures(body), *_whole(body)]
+    except (AttributeError, KeyError, TypeError) as error:
+        return [f"the request has the wrong shape: {error!r}"]
+
+
+def _canonical(value):
+    return json.dumps(value, sort_keys=True).encode()
+
+
+def _options(body):
+    for field in body.keys() - _BODY:
+        sampling = field in ("temperature", "top_p", "top_k")
+        yield f"{field}: {'not supported by this model' if sampling else 'Extra inputs are not permitted'}"
+    for field in ("model", "max_tokens", "messages"):
+        if not body.get(field):
+            yield f"{field}: Field required"
+    if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        yield "tool_choice: forced tool use is not supported by this model"
+    if not (budget := body.get("thinking", {}).get("budget_tokens", 1024)) >= 1024:
+        yield "thinking.budget_tokens: must be at least 1024"
+    elif "budget_tokens" in body.get("thinking", {}) and budget >= body["max_tokens"]:
+        yield "max_tokens: must be greater than thinking.budget_tokens"
+    if body.get("metadata", {}).keys() - {"user_id"}:
+        yield "metadata: Extra inputs are not permitted"
+    if isinstance(body.get("system"), list):
+        for index, block in enumerate(body["system"]):
+            yield from _block(block, "system", f"system.{index}")
+    if output := body.get("output_config", {}).get("format"):
+        yield from _output_schema(output["schema"])
+
+
+def _output_schema(schema):
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        yield "output_config.format.schema: 'additionalProperties' must be false for an object"
+    for keyword in schema.keys() & {"minimum", "maximum", "minLength", "maxLength", "maxItems", "oneOf"}:
+        yield f"output_config.format.schema: '{keyword}' is not supported"
+    inner = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    for child in [*inner, *schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]:
+        yield from _output_schema(child)
+
+
+def _tools(body):
+    tools = body.get("tools", [])
+    if len({tool["name"] for tool in tools}) < len(tools):
+        yield "tools: Tool names must be unique"
+    if tools and all(tool.get("defer_loading") for tool in tools):
+        yield "tools: At least one tool must have defer_loading=false"
+    for index, tool in enumerate(tools):
+        if not _NAME.fullmatch(tool["name"]):
+            yield f"tools.{index}.name: String should match pattern '^{_NAME.pattern}$'"
+        if tool.get("type", "custom") != "custom":
+            continue
+        for field in tool.keys() - _TOOL:
+            yield f"tools.{index}.{field}: Extra inputs are not permitted"
+        if not isinstance(tool.get("description", ""), str):
+            yield f"tools.{index}.description: Input should be a valid string"
+        schema = tool.get("input_schema", {})
+        if schema.get("type") != "object":
+            yield f"tools.{index}.input_schema.type: Input should be 'object'"
+        if schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            yield f"tools.{index}.input_schema: does not support oneOf, allOf, or anyOf at the top level"
+
+
+def _messages(body, paused):
+    messages = body.get("messages", [])
+    for index, message in enumerate(messages):
+        if message.keys() != {"role", "content"} or message["role"] not in ("user", "assistant"):
+            yield f"messages.{index}: must have only content and a role of user or assistant"
+            continue
+        if not message["content"]:
+            yield f"messages.{index}: all messages must have non-empty content"
+        for position, block in enumerate(blocks_of(message)):
+            yield from _block(block, message["role"], f"messages.{index}.content.{position}")
+    if messages and messages[0]["role"] != "user":
+        yield "messages.0: the first message must use the user role"
+    if messages and messages[-1]["role"] == "assistant" and (last := blocks_of(messages[-1])):
+        if last[-1] not in paused and not any(block["type"] == "server_tool_use" for block in last):
+            yield "messages: this model does not support prefill; the conversation must end with a user message"
+
+
+def _block(block, place, path):
+    kind = block["type"]
+    if kind not in _ALLOWED[place]:
+        yield f"{path}: a block of type {kind!r} is not permitted here"
+        return
+    needs, may_have = _FIELDS[kind]
+    if not needs <= block.keys() <= may_have:
+        yield from (f"{path}.{field}: Field required" for field in needs - block.keys())
+        yield from (f"{path}.{field}: Extra inputs are not permitted" for field in block.keys() - may_have)
+    elif kind == "text":
+        if not block["text"].strip():
+            yield f"{path}: text content blocks must contain non-whitespace text"
+        if any("file_id" in citation for citation in block.get("citations") or ()):
+            yield f"{path}.citations.file_id: Extra inputs are not permitted"
+    elif kind == "tool_use":
+        if not _ID.fullmatch(block["id"]):
+            yield f"{path}.id: String should match pattern '^{_ID.pattern}$'"
+        if not block["name"] or not isinstance(block["input"], dict):
+            yield f"{path}: a call needs a name, and a dictionary as its input"
+    elif kind == "tool_result":
+        if block.get("is_error") and not block.get("content"):
+            yield f"{path}: content cannot be empty if is_error is true"
+        for index, inner in enumerate(blocks_of(block) if block.get("content") else ()):
+            yield from _block(inner, "result", f"{path}.content.{index}")
+    elif kind in ("image", "document") and block["source"]["type"] == "base64":
+        yield from _attachment(kind, block["source"], f"{path}.{kind}.source.base64")
+
+
+def _attachment(kind, source, path):
+    try:
+        data = base64.b64decode(source["data"], validate=True)
+    except ValueError:
+        yield f"{path}: invalid base64 data"
+        return
+    media_type = source["media_type"]
+    if media_type not in _MAGIC or media_type.startswith("image/") != (kind == "image"):
+        yield f"{path}.media_type: {media_type!r} is not supported"
+    elif not data.startswith(_MAGIC[media_type]):
+        yield f"{path}: Could not process {kind}"
+    elif kind == "image" and len(source["data"]) > MAX_IMAGE_BYTES:
+        yield f"{path}: image exceeds 5 MB maximum"
+    elif media_type == "image/png" and data[12:16] == b"IHDR" and len(data) >= 24:
+        if max(struct.unpack(">II", data[16:24])) > MAX_IMAGE_PIXELS:
+            yield f"{path}: image dimensions exceed max allowed size: {MAX_IMAGE_PIXELS} pixels"
+
+
+def _calls(body):
+    """Messages of one role in a row count as one, as they do for the API."""
+    seen, waiting, role = set(), set(), "user"
+    tools = {tool["name"] for tool in body.get("tools", [])}
+    for index, message in enumerate(body["messages"]):
+        if message["role"] == "assistant" and role == "user" and waiting:
+            break
+        role = message["role"]
+        for block in blocks_of(message):
+            if block["type"] == "tool_use":
+                if block["id"] in seen:
+                    yield f"messages.{index}: tool_use ids must be unique: {block['id']}"
+                seen.add(block["id"])
+                waiting.add(block["id"])
+            elif block["type"] == "tool_result":
+                if block["tool_use_id"] not in waiting:
+                    yield f"messages.{index}: unexpected or repeated tool_result for {block['tool_use_id']}"
+                waiting.discard(block["tool_use_id"])
+                for inner in blocks_of(block):
+                    if inner["type"] == "tool_reference" and inner["tool_name"] not in tools:
+                        yield f"messages.{index}: tool reference {inner['tool_name']!r} not found in tools"
+            elif role == "user" and waiting:
+                yield f"messages.{index}: tool_result blocks must come first, one for each of {sorted(waiting)}"
+                return
+    if waiting:
+        yield f"messages: tool_use ids were found without tool_result blocks right after: {sorted(waiting)}"
+
+
+def _signatures(body):
+    if not any(block["type"] == "thinking" for message in body["messages"] for block in blocks_of(message)):
+        return
+    signer = Signer(body)
+    for index, message in enumerate(body["messages"]):
+        for position, block in enumerate(blocks_of(message)):
+            if block["type"] == "thinking" and block["signature"] != signer.sign(block["thinking"]):
+                yield f"messages.{index}.content.{position}: Invalid `signature` in `thinking` block"
+            signer.add(message["role"], block)
+
+
+def _whole(body):
+    try:
+        size = len(json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode())
+    except ValueError as error:
+        yield f"The request body is not valid JSON: {getattr(error, 'reason', error)}"
+        return
+    if size > MAX_REQUEST_BYTES:
+        yield "Request exceeds the maximum size"
+    system = body["system"] if isinstance(body.get("system"), list) else []
+    blocks = [block for message in body["messages"] for block in blocks_of(message)]
+    marks = sum(bool(part.get("cache_control")) for part in [body, *system, *body.get("tools", []), *blocks])
+    if marks > 4:
+        yield f"A maximum of 4 blocks with cache_control may be provided. Found {marks}."
+
+
+def count_tokens(body, size):
+    """About four bytes a token, of a body of `size` bytes. An attachment costs 1,500 whatever its size."""
+    for message in body["messages"]:
+        for block in blocks_of(message):
+            for part in blocks_of(block) if block["type"] == "tool_result" else (block,):
+                if part["type"] in ("image", "document") and part["source"]["type"] == "base64":
+                    size += 6000 - len(part["source"]["data"])
+    return size // 4
