@@ -145,9 +145,11 @@ def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
     if not notes:
         return text, notes
     parts = [(parsed.description or "").strip()]
-    for section in parsed.meta:
-        if section.description and not isinstance(section, docstring_parser.DocstringParam):
-            parts.append(f"{section.args[0].capitalize()}: {section.description}")
+    parts += [
+        f"{section.args[0].capitalize()}: {section.description}"
+        for section in parsed.meta
+        if section.description and not isinstance(section, docstring_parser.DocstringParam)
+    ]
     return "\n\n".join(part for part in parts if part), notes
 
 

@@ -7,13 +7,13 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
-from pydantic import TypeAdapter, ValidationError
 from temporalio.common import RetryPolicy
 
-from ..protocol.wire import Duration, Json, clip, explain, scrub
+from ..protocol.wire import Json, clip, explain, scrub
 from .context import ToolContext
+from .policies import Approval, Policy, check_policy, policy_fields
 from .signatures import Signature
 from .threads import call_user
 
@@ -21,27 +21,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 NAME_CHARS = 64
-Approval = bool | Callable[..., bool | Awaitable[bool]]
+ARGUMENT_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 Handler = Callable[[Any, dict[str, Any]], Awaitable[object]]
 """Takes the ToolContext and the validated arguments."""
-
-_DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
 
 
 class ToolError(Exception):
     """Raise this in a tool to give the model your message as an error result. It is never retried."""
-
-
-class Policy(TypedDict, total=False):
-    """How a tool's calls are run. Durations are seconds or a timedelta."""
-
-    idempotent: bool
-    background: bool | None
-    approval: Approval
-    approval_timeout: float | timedelta | None
-    deferred: bool
-    timeout: float | timedelta | None
-    retry: RetryPolicy | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,7 +56,7 @@ class Tool:
                 "digits, underscores or hyphens."
             )
         self._check_schema()
-        self._check_policy()
+        check_policy(self.name, vars(self))
         if callable(self.approval):
             self._approval_call(self.approval, dict.fromkeys(self.input_schema.get("properties", ())))
 
@@ -124,36 +110,16 @@ class Tool:
                 f'The schema of tool "{self.name}" needs "type": "object" at its root, and no anyOf, '
                 "oneOf or allOf there. Move the value into a property."
             )
+        for argument in schema.get("properties", ()):
+            if not ARGUMENT_NAME.fullmatch(argument):
+                raise ValueError(
+                    f'The API refuses {argument!r} as an argument of tool "{self.name}". Rename it, with '
+                    "up to 64 ASCII letters, digits, underscores, dots or hyphens."
+                )
         try:
-            json.dumps(self.definition(), allow_nan=False)
+            json.dumps(schema, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise ValueError(f'The schema of tool "{self.name}" must be plain JSON: {error}.') from None
-
-    def _check_policy(self) -> None:
-        allowed: list[tuple[str, bool, str]] = [
-            ("idempotent", type(self.idempotent) is bool, "True or False"),
-            ("deferred", type(self.deferred) is bool, "True or False"),
-            ("background", self.background is None or type(self.background) is bool, "True or False"),
-            ("approval", type(self.approval) is bool or callable(self.approval), "a bool or a function"),
-            ("retry", self.retry is None or type(self.retry) is RetryPolicy, "a Temporal RetryPolicy"),
-        ]
-        for option, fits, expected in allowed:
-            if not fits:
-                raise TypeError(f'Tool "{self.name}": {option}= must be {expected}.')
-        if self.approval_timeout is not None and self.approval is False:
-            raise ValueError(f'Tool "{self.name}" has approval_timeout= but never asks. Add approval=True.')
-        if self.retry is None:
-            return
-        if not self.idempotent:
-            raise ValueError(
-                f'Tool "{self.name}" has retry=, but only an idempotent tool is ever run again. '
-                "Add idempotent=True if running it twice is safe, or remove retry=."
-            )
-        try:
-            # Otherwise Temporal finds the fault inside the workflow, whose task then fails for ever.
-            self.retry._validate()  # pyright: ignore[reportPrivateUsage]
-        except ValueError as error:
-            raise ValueError(f'Tool "{self.name}": retry= is invalid: {error}.') from None
 
     def _approval_call(
         self, predicate: Callable[..., Any], validated: dict[str, Any]
@@ -256,21 +222,3 @@ def tool(
         )
 
     return define if function is None else define(function)
-
-
-def policy_fields(name: str, policy: Policy) -> dict[str, Any]:
-    """A policy as the fields of a Tool."""
-    fields: dict[str, Any] = dict(policy)
-    if unknown := sorted(fields.keys() - Policy.__annotations__.keys()):
-        raise TypeError(
-            f'Tool "{name}" has no option {unknown[0]}=. Use: {", ".join(Policy.__annotations__)}.'
-        )
-    for option in ("timeout", "approval_timeout"):
-        if fields.get(option) is not None:
-            try:
-                fields[option] = _DURATION.validate_python(fields[option])
-            except ValidationError:
-                raise ValueError(
-                    f'Tool "{name}": {option}= must be seconds or a timedelta, above zero and under 50 years.'
-                ) from None
-    return fields

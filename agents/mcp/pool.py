@@ -1,0 +1,142 @@
+"""A worker's connections to MCP servers, and their tools as Wakeful tools."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from typing import Self
+
+from ...protocol.content import text_of
+from ...protocol.wire import Json, clip, scrub
+from ..context import Context
+from ..tools import Handler, Tool, ToolError
+from .content import blocks_of
+from .failures import Failure, Fate
+from .link import Link
+from .names import by_name, tool_name
+from .redaction import Redactor
+from .servers import McpServer, require_sdk
+from .sources import McpServers, resolve
+
+IDLE_SECONDS = 600
+IDLE_LINKS = 100
+"""With a credential for each caller there may be thousands, each with a socket or a process."""
+
+
+class McpPool:
+    """One for each worker, entered with `async with`. Chats that name the same server share a connection."""
+
+    def __init__(self, *, idle_seconds: float = IDLE_SECONDS) -> None:
+        self._idle_seconds = idle_seconds
+        self._links: dict[str, Link] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+        for identity in list(self._links):
+            self._drop(identity)
+        await asyncio.gather(*self._closing)
+
+    async def tools(
+        self,
+        servers: McpServers,
+        ctx: Context,
+        *,
+        taken: Collection[str],
+        warn: Callable[[str], None],
+        refresh: bool,
+    ) -> list[Tool]:
+        """The servers' tools, in a stable order and under names that are not `taken`.
+
+        `refresh` asks each server for its list; without it, a recent answer stands. A server that
+        fails is a warning, at every call until it works.
+        """
+        named = by_name(await resolve(servers, ctx, warn), warn)
+        if not named:
+            return []
+        try:
+            require_sdk()
+        except ImportError as error:
+            warn(str(error))
+            return []
+        listings = await asyncio.gather(*(self._link(server).offers(refresh) for server in named.values()))
+        tools: dict[str, Tool] = {}
+        for (label, server), (offers, failure) in zip(named.items(), listings, strict=True):
+            if failure:
+                warn(f'MCP server "{label}" is unavailable: {failure}.')
+            elif unknown := sorted(server.tools.keys() - {offer.name for offer in offers}):
+                warn(
+                    f'MCP server "{label}" has no tool {", ".join(unknown)}. Check the names in its `tools`.'
+                )
+            for offer in offers:
+                name = tool_name(label, offer.name, taken)
+                try:
+                    if isinstance(offer.form, str):
+                        raise ValueError(offer.form)
+                    if name in tools or name in taken:
+                        raise ValueError(f"another tool is named {name}")
+                    tools[name] = Tool(
+                        name=name,
+                        description=offer.description,
+                        input_schema=offer.form.schema,
+                        parse=offer.form.parse,
+                        handler=self._handler(label, server, offer.name, offer.form.renamed),
+                        **server.policy(offer.name),
+                    )
+                except (TypeError, ValueError) as error:
+                    why = Redactor(server)(str(error)).rstrip(".")
+                    warn(f'Tool {clip(offer.name, 100)!r} of MCP server "{label}" is left out: {why}.')
+        return list(tools.values())
+
+    def _handler(self, label: str, server: McpServer, tool: str, renamed: dict[str, str]) -> Handler:
+        async def handler(ctx: object, arguments: Json) -> object:
+            sent = {renamed.get(name, name): value for name, value in arguments.items()}
+            try:
+                result = await self._link(server).call(tool, sent)
+            except Failure as failure:
+                raise _error_for(label, failure, server.policy(tool)["idempotent"]) from None
+            blocks = blocks_of(result)
+            if result.get("isError"):
+                message = scrub(Redactor(server)(text_of(blocks, "\n"))).strip()
+                raise ToolError(message or f'MCP server "{label}" reported an error, with no message.')
+            return blocks or None
+
+        return handler
+
+    def _link(self, server: McpServer) -> Link:
+        identity = server.identity()
+        if identity not in self._links:
+            self._links[identity] = Link(server)
+            self._sweep()
+        return self._links[identity]
+
+    def _sweep(self) -> None:
+        idle = sorted((link.idle_seconds, identity) for identity, link in self._links.items())
+        # One that was made a moment ago is about to be used.
+        resting = [(seconds, identity) for seconds, identity in idle if seconds > min(5, self._idle_seconds)]
+        for rank, (seconds, identity) in enumerate(resting):
+            if seconds > self._idle_seconds or rank >= IDLE_LINKS:
+                self._drop(identity)
+        if self._timer:
+            self._timer.cancel()
+        if self._links:
+            self._timer = asyncio.get_running_loop().call_later(self._idle_seconds / 10, self._sweep)
+
+    def _drop(self, identity: str) -> None:
+        task = asyncio.create_task(self._links.pop(identity).close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+
+def _error_for(label: str, failure: Failure, idempotent: bool) -> Exception:
+    message = {
+        Fate.NOT_SENT: f'MCP server "{label}" is unavailable, so the tool did not run: {failure}.',
+        Fate.REFUSED: f'MCP server "{label}" answered with an error: {failure}.',
+        Fate.UNKNOWN: f'MCP server "{label}" failed during the call: {failure}. The outcome is unknown: '
+        "the tool may or may not have taken effect.",
+    }[failure.fate]
+    # Any exception but a ToolError is retried, if the tool is idempotent.
+    return ConnectionError(message) if idempotent and failure.fate is not Fate.REFUSED else ToolError(message)

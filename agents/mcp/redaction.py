@@ -1,0 +1,75 @@
+"""Keeps a server's credentials out of our messages, and out of what the SDK and its HTTP client log."""
+
+import base64
+import logging
+import re
+import traceback
+from contextvars import Context, ContextVar
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+from .servers import McpServer
+
+_SHORTEST = 4
+_SECRET_ARGUMENT = re.compile(r"(?i)(?:key|token|secret|password|bearer)[=: ]+([^\s&]+)|://([^/@\s]+)@")
+_LOGGERS = [
+    "client",  # The SDK's session.
+    "httpcore2.http11",
+    "httpx2",
+    "mcp.client.oauth",
+    "mcp.client.stdio",
+    "mcp.client.streamable_http",
+    "mcp.shared.jsonrpc_dispatcher",
+]
+
+_current: "ContextVar[Redactor | None]" = ContextVar("mcp_redactor", default=None)
+
+
+class Redactor:
+    """Replaces one server's secrets in text that it, or a library, wrote."""
+
+    def __init__(self, server: McpServer) -> None:
+        secrets = {*server.env.values(), *_url_secrets(server.url or "")}
+        for value in server.http_headers().values():
+            secrets |= {value, value.rpartition(" ")[2]}
+        for value, userinfo in _SECRET_ARGUMENT.findall(" ".join(server.args)):
+            secrets |= {value, userinfo, userinfo.partition(":")[2]}
+        if isinstance(server.oauth, dict):
+            secrets.add(server.oauth.get("client_secret", ""))
+        secrets |= {line for secret in secrets for line in secret.splitlines()}
+        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST), key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        text = re.sub(r"(https?://)[^/\s@]+@", r"\1", text)
+        text = re.sub(r"(https?://[^\s?]+)\?[^\s\"']+", r"\1?***", text) if self._secrets else text
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def context(self) -> Context:
+        """For a task that talks to the server: its logs are redacted, and it belongs to no chat."""
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(_redact_record)
+        context = Context()
+        context.run(_current.set, self)
+        return context
+
+
+def _url_secrets(url: str) -> set[str]:
+    parts = urlsplit(url)
+    secrets = {parts.username or "", parts.password or ""}
+    secrets |= {pair.split("=", 1)[-1] for pair in parts.query.split("&")}
+    # Some hosts put the key in the path.
+    secrets |= {segment for segment in parts.path.split("/") if len(segment) >= 20}
+    if parts.username:
+        basic = unquote(f"{parts.username}:{parts.password or ''}")
+        secrets.add(base64.b64encode(basic.encode()).decode())
+    return secrets | set(map(unquote, secrets)) | set(map(unquote_plus, secrets))
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    if redact := _current.get():
+        message = record.getMessage()
+        if record.exc_info and record.exc_info[1]:
+            message += ": " + "".join(traceback.format_exception_only(record.exc_info[1])).strip()
+        record.msg, record.args, record.exc_info = redact(message), None, None
+    return True
