@@ -124,7 +124,7 @@ class AnthropicModel(Model):
         }
 
     def _system(self, text: str) -> list[Json]:
-        # Automatic caching marks only the end of the messages. This mark lets an agent's chats share the rest.
+        # Automatic caching marks only the end of the messages. With this mark, chats share the rest.
         return [{"type": "text", "text": text, **({"cache_control": self._cache} if self._cache else {})}]
 
 
@@ -135,6 +135,6 @@ def _thinking(thinking: bool | int | Json | None, max_tokens: int) -> Json | Non
         return {"type": "adaptive", "display": "summarized"} if thinking else {"type": "disabled"}
     if type(thinking) is not int or not 1024 <= thinking < max_tokens:
         raise ValueError(
-            f"thinking is {thinking!r}. Use True, False, or a budget from 1024 to below max_tokens ({max_tokens})."
+            f"thinking is {thinking!r}. Use True, False, or a budget of at least 1024 and below max_tokens."
         )
     return {"type": "enabled", "budget_tokens": thinking}

@@ -7,7 +7,9 @@ from typing import cast
 
 import anthropic
 import httpx2
-from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex, AsyncStream
+from anthropic import AsyncAnthropic, AsyncStream
+from anthropic.lib.bedrock import AsyncAnthropicBedrock
+from anthropic.lib.vertex import AsyncAnthropicVertex
 from pydantic_core import to_json
 
 from ..protocol.wire import Json
@@ -30,7 +32,7 @@ class Connection:
         if client is not None and not inspect.iscoroutinefunction(getattr(client, "post", None)):
             raise ModelError(
                 "invalid_request",
-                f"client is a {type(client).__name__}. Pass an async client, such as anthropic.AsyncAnthropic().",
+                f"client is a {type(client).__name__}. Pass an async client, such as AsyncAnthropic().",
             )
         self._owned = client is None
         self._client = _from_settings() if client is None else client.with_options(max_retries=0)
@@ -81,7 +83,7 @@ def _from_settings() -> AsyncAnthropic:
             http_client=anthropic.DefaultAsyncHttpxClient(limits=_LIMITS),
         )
     except anthropic.AnthropicError as error:
-        raise ModelError("authentication", f"Anthropic's credentials cannot be loaded: {error}") from None
+        raise ModelError("authentication", f"Set ANTHROPIC_API_KEY, or repair the profile: {error}") from None
     key = (client.api_key or client.auth_token or "").strip()
     if not key and not client.credentials:
         raise ModelError(

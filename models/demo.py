@@ -84,4 +84,4 @@ def _introduction(request: ModelRequest) -> str:
         if names
         else "This agent has no tools."
     )
-    return f"I only match words to tools, and found no call to make. {able} Set ANTHROPIC_API_KEY for a real model."
+    return f"I only match words to tools, and found no match. {able} Set ANTHROPIC_API_KEY for a real model."

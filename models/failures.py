@@ -37,12 +37,12 @@ _BY_TYPE = {
 }
 _FIXES = {
     "authentication": "The API did not accept the credentials. Check ANTHROPIC_API_KEY on the worker.",
-    "permission": 'These credentials may not use "{model}" in this way. Check the key\'s workspace and access.',
+    "permission": 'These credentials may not use "{model}" in this way. Check the key\'s access.',
     "not_found": 'The API does not know "{model}", or something that the request names. '
     "Check the model's id and ANTHROPIC_BASE_URL.",
     "billing": "The account is out of credit or at its spend limit. Add credit, or raise the limit.",
     "invalid_request": "The API refused the request. Correct what it names.",
-    "context_overflow": 'The request is too large for "{model}". Send less, or use a model with more context.',
+    "context_overflow": 'The request is too large for "{model}". Send less, or use a larger model.',
     "rate_limit": "The account is at its rate limit. Run fewer chats at once, or have the limit raised.",
     "overloaded": "The API is overloaded. Try again later, or use another model.",
     "server_error": "The API failed. Try again later.",
@@ -84,9 +84,9 @@ def _kind(error: anthropic.APIStatusError) -> str:
         kind = _BY_TYPE.get(error.type or "", "server_error")
     else:
         kind = _BY_STATUS.get(status, "server_error" if status >= 500 else "invalid_request")
-    if kind in ("invalid_request", "rate_limit"):
-        if re.search("spend_limit|billing_required", error.error_code or "") or _BILLING.search(said):
-            return "billing"
+    unpaid = re.search("spend_limit|billing_required", error.error_code or "") or _BILLING.search(said)
+    if unpaid and kind in ("invalid_request", "rate_limit"):
+        return "billing"
     return "context_overflow" if kind == "invalid_request" and _OVERFLOW.search(said) else kind
 
 

@@ -6,13 +6,40 @@ from typing import Any
 
 from ..protocol.wire import Json
 
-_COMMON = frozenset(
-    ["the", "and", "for", "you", "your", "are", "can", "how", "what", "that", "this", "with", "from", "has", "have", "one", "its", "not", "please", "will", "when", "about", "there", "any", "all", "now", "get"]
-)
-_SYNONYMS = {"wake": "alarm", "remind": "alarm", "timer": "alarm", "remember": "memory", "show": "list"}
+_COMMON = {
+    "the",
+    "and",
+    "for",
+    "you",
+    "your",
+    "are",
+    "can",
+    "how",
+    "what",
+    "that",
+    "this",
+    "with",
+    "from",
+    "has",
+    "have",
+    "one",
+    "its",
+    "not",
+    "please",
+    "will",
+    "when",
+    "about",
+    "there",
+    "any",
+    "all",
+    "now",
+    "get",
+}
+_SYNONYMS = {"wake": "set alarm", "remind": "set alarm", "remember": "edit memory", "show": "list"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(
-    r"\b(?:(every) +(\d+(?:\.\d+)?)?|(\d+(?:\.\d+)?|an?(?= ))) *(s|sec|second|m|min|minute|h|hour|day|week)s?\b",
+    r"\b(?:(every) +(\d+(?:\.\d+)?)?|(\d+(?:\.\d+)?|an?(?= ))) *"
+    r"(s|sec|second|m|min|minute|h|hour|day|week)s?\b",
     re.IGNORECASE,
 )
 _NAMED = re.compile(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))')
@@ -20,7 +47,20 @@ _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|`([^`]+)`')
 _CODE = re.compile(r"\S+@\w[\w.-]*\w|https?://\S+|\b[A-Za-z][A-Za-z_-]*\d[\w-]*")
 _NUMBER = re.compile(r"(?<![\w.-])-?\d+(?:\.\d+)?\b")
 _PROPER = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
-_PROSE = frozenset(["message", "text", "query", "task", "content", "question", "note", "reason", "prompt", "topic", "body", "summary"])
+_PROSE = {
+    "message",
+    "text",
+    "query",
+    "task",
+    "content",
+    "question",
+    "note",
+    "reason",
+    "prompt",
+    "topic",
+    "body",
+    "summary",
+}
 
 
 def guess_call(prompt: str, tools: Sequence[Json]) -> tuple[str, Json] | None:
@@ -42,8 +82,9 @@ def guess_call(prompt: str, tools: Sequence[Json]) -> tuple[str, Json] | None:
 
 
 def _words(text: str) -> set[str]:
-    words = (word.removesuffix("s") for word in re.findall("[a-z]{3,}", text.lower()) if word not in _COMMON)
-    return {_SYNONYMS.get(word, word) for word in words}
+    found: list[str] = re.findall("[a-z]{3,}", text.lower())
+    words = (word.removesuffix("s") for word in found if word not in _COMMON)
+    return {meaning for word in words for meaning in _SYNONYMS.get(word, word).split()}
 
 
 def _arguments(prompt: str, schema: Json) -> Json | None:
@@ -61,8 +102,8 @@ def _arguments(prompt: str, schema: Json) -> Json | None:
     )
     strings = list(dict.fromkeys(strings))
     numbers: list[str] = _NUMBER.findall(rest)
-    for name, field in properties.items():
-        field = _plain(field, schema)
+    for name in properties:
+        field = _plain(properties[name], schema)
         numeric = field.get("type") in ("integer", "number")
         value: Any = None
         if name in named:

@@ -14,7 +14,10 @@ SYNTHETIC = "<wakeful"
 
 def latest(request: ModelRequest) -> list[Block]:
     """The blocks of the last user message."""
-    return next((one["content"] for one in reversed(request.messages) if one["role"] == "user"), [])
+    for message in reversed(request.messages):
+        if message["role"] == "user":
+            return message["content"]
+    return []
 
 
 def prompt_of(request: ModelRequest) -> str:

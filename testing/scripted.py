@@ -4,6 +4,7 @@ import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import cast
 
 from pydantic_core import to_jsonable_python
 
@@ -64,7 +65,8 @@ class ScriptedModel(Model):
     def __init__(self, script: Script) -> None:
         if isinstance(script, str | Call):
             raise TypeError(f"A script is a list or a function. For one answer, write [{script!r}].")
-        self._script = script if callable(script) else deque(script)
+        self._function = script if callable(script) else None
+        self._items = deque[Item](() if callable(script) else script)
         self.requests: list[ScriptedRequest] = []
         """Every request so far, oldest first."""
 
@@ -85,18 +87,18 @@ class ScriptedModel(Model):
         return response
 
     async def _next(self, request: ScriptedRequest) -> Item:
-        if not isinstance(self._script, deque):
-            item = self._script(request)
+        if self._function:
+            item = self._function(request)
             return await item if inspect.isawaitable(item) else item
-        if not self._script:
+        if not self._items:
             last = clip(request.text or ", ".join(request.results), 200)
             message = f"The script has no item for request {len(self.requests)} ({last!r}). Add one."
             raise ModelError("script", message)
-        return self._script.popleft()
+        return self._items.popleft()
 
 
 def _response(item: object, request: ModelRequest) -> ModelResponse:
-    parts: Sequence[object] = item if isinstance(item, list | tuple) else [item]  # pyright: ignore[reportUnknownVariableType]
+    parts = cast(Sequence[object], item) if isinstance(item, list | tuple) else [item]
     content = [_block(part) for part in parts]
     stop_reason = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
     return ModelResponse(content=content, stop_reason=stop_reason, usage=estimate_usage(request, content))

@@ -5,7 +5,7 @@
         ...
         assert api.requests[0]["messages"] and not api.refusals
 
-`with` serves sync and async tests alike, since the server has its own threads. The script is a list, taken in
+`with` serves sync and async tests alike, as the server has its own threads. The script is a list, taken in
 order, or a function of the request's body, which may block. Assign `api.script` to change it. With no script
 it is `echo`. An item is an `HttpError`, one part, a list of parts or `Answer(*parts, stop_reason=, usage=)`.
 
@@ -15,7 +15,7 @@ it is `echo`. An item is an `HttpError`, one part, a list of parts or `Answer(*p
     hold = Hold()                                                  it waits here: await hold.until_reached(),
                                                                    hold.release(), await hold.until_closed()
 
-`requests` holds the bodies that were accepted and `refusals` the reasons for the rest, which take no item from
+`requests` holds the accepted bodies and `refusals` the reasons for the rest, which take no item from
 the script. A script that runs out or raises is a refusal too. `connections` counts TCP connections. For
 benchmarks, `validate=False` skips the rules and `record=False` keeps no bodies.
 

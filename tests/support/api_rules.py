@@ -19,12 +19,37 @@ _MAGIC = {
     "image/webp": b"RIFF",
     "application/pdf": b"%PDF-",
 }
-_BODY = set(
-    ["model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "thinking", "output_config", "metadata", "cache_control", "stop_sequences", "service_tier", "speed", "container", "inference_geo", "diagnostics"]
-)
-_TOOL = set(
-    ["name", "description", "input_schema", "type", "cache_control", "defer_loading", "strict", "input_examples", "allowed_callers", "eager_input_streaming"]
-)
+_BODY = {
+    "model",
+    "max_tokens",
+    "messages",
+    "system",
+    "tools",
+    "tool_choice",
+    "stream",
+    "thinking",
+    "output_config",
+    "metadata",
+    "cache_control",
+    "stop_sequences",
+    "service_tier",
+    "speed",
+    "container",
+    "inference_geo",
+    "diagnostics",
+}
+_TOOL = {
+    "name",
+    "description",
+    "input_schema",
+    "type",
+    "cache_control",
+    "defer_loading",
+    "strict",
+    "input_examples",
+    "allowed_callers",
+    "eager_input_streaming",
+}
 # For each type of block: the fields that it needs, and all that it may have.
 _FIELDS = {
     kind: (set(needs.split()), {"type", *needs.split(), *others.split()})
@@ -167,9 +192,9 @@ def _messages(body, paused):
             yield from _block(block, message["role"], f"messages.{index}.content.{position}")
     if messages and messages[0]["role"] != "user":
         yield "messages.0: the first message must use the user role"
-    if messages and messages[-1]["role"] == "assistant" and (last := blocks_of(messages[-1])):
-        if last[-1] not in paused and not any(block["type"] == "server_tool_use" for block in last):
-            yield "messages: this model does not support prefill; the conversation must end with a user message"
+    last = blocks_of(messages[-1]) if messages and messages[-1]["role"] == "assistant" else []
+    if last and last[-1] not in paused and not any(block["type"] == "server_tool_use" for block in last):
+        yield "messages: prefill is not supported; the conversation must end with a user message"
 
 
 def _block(block, place, path):
@@ -214,7 +239,8 @@ def _attachment(kind, source, path):
     elif kind == "image" and len(source["data"]) > MAX_IMAGE_BYTES:
         yield f"{path}: image exceeds 5 MB maximum"
     elif media_type == "image/png" and data[12:16] == b"IHDR" and len(data) >= 24:
-        if max(struct.unpack(">II", data[16:24])) > MAX_IMAGE_PIXELS:
+        width, height = struct.unpack(">II", data[16:24])
+        if max(width, height) > MAX_IMAGE_PIXELS:
             yield f"{path}: image dimensions exceed max allowed size: {MAX_IMAGE_PIXELS} pixels"
 
 
@@ -240,7 +266,7 @@ def _calls(body):
                     if inner["type"] == "tool_reference" and inner["tool_name"] not in tools:
                         yield f"messages.{index}: tool reference {inner['tool_name']!r} not found in tools"
             elif role == "user" and waiting:
-                yield f"messages.{index}: tool_result blocks must come first, one for each of {sorted(waiting)}"
+                yield f"messages.{index}: tool_result blocks must come first, for each of {sorted(waiting)}"
                 return
     if waiting:
         yield f"messages: tool_use ids were found without tool_result blocks right after: {sorted(waiting)}"
