@@ -32,6 +32,11 @@ def free_port(wanted: int = 0) -> int:
                 f"Cannot listen on port {wanted} ({getattr(error, 'strerror', error)}). "
                 "Stop what is using it, or choose another port."
             ) from error
+        # A connection that our side closes first lingers for a minute, and the kernel hands the port to
+        # nobody else meanwhile. Without it, a server picking its inner ports could draw this one.
+        probe.listen()
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
