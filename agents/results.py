@@ -134,7 +134,7 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, Iterator):
         raise ValueError(f"a {kind} may never end; the tool should return a list")
     if hasattr(value, "keys"):  # A database row, for one.
-        return dict(value)
+        return dict(cast(Mapping[Any, Any], value))
     try:
         return to_jsonable_python(value)
     except PydanticSerializationError:

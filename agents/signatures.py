@@ -40,8 +40,9 @@ class Signature:
         self._globals: dict[str, Any] = getattr(source, "__globals__", {})
 
         # What a partial has fixed is the author's choice: the model may neither see nor change it.
+        declared = inspect.signature(function).parameters.values()
         fixed = function.keywords if isinstance(function, partial) else {}
-        parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
+        parameters = [p for p in declared if p.name not in fixed]
         self._all = parameters
         self._context = parameters[0].name if parameters and self._is_context(parameters[0]) else None
         self._shown = parameters[1:] if self._context else parameters

@@ -66,11 +66,11 @@ def _find(server: str, file: Path | None) -> "McpServer":
         servers = [each for each in read_servers(file, problems.append) if each.url]
     except (ImportError, ValueError) as error:
         _fail(explain(error))
-    for each in servers:
-        if server in (each.name, each.url):
-            return each
-    names = ", ".join(each.label for each in servers) or "none"
-    _fail("\n".join([*problems, f"{file} has no such server with a URL. It has: {names}."]))
+    matches = [each for each in servers if server in (each.name, each.url)]
+    if not matches:
+        names = ", ".join(each.label for each in servers) or "none"
+        _fail("\n".join([*problems, f"{file} has no such server with a URL. It has: {names}."]))
+    return matches[0]
 
 
 def _run(action: str, server: "McpServer", work: Coroutine[Any, Any, T]) -> T:

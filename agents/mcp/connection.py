@@ -160,17 +160,22 @@ class Connection:
         )
         sender, receiver = anyio.create_memory_object_stream[Any]()
 
+        source, sink = os.pipe()
+        reader = threading.Thread(target=self._read_stderr, args=(source,), daemon=True)
+        reader.start()
+
         async def relay(messages: Any) -> None:
             # The SDK tells nobody when the process ends, and the next call must not be lost on it.
             with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in messages:
                     await sender.send(message)
+                self._retired = True
+                await asyncio.to_thread(reader.join, 1)  # Its last words usually say why it ended.
             self._ended.set()
 
-        source, sink = os.pipe()
-        threading.Thread(target=self._read_stderr, args=(source,), daemon=True).start()
-        with os.fdopen(sink, "w") as stderr, receiver:
+        with os.fdopen(sink, "w") as stderr, sender, receiver:
             async with stdio_client(parameters, stderr) as (read, write), anyio.create_task_group() as tasks:
+                stderr.close()  # Only the process holds the pipe now, so the reader ends when it does.
                 tasks.start_soon(relay, read)
                 yield receiver, write
                 tasks.cancel_scope.cancel()

@@ -1,6 +1,7 @@
 """Turns the result of an MCP call into content blocks."""
 
 import json
+from typing import cast
 
 from ...protocol.content import Block, text_block
 from ...protocol.wire import Json
@@ -19,11 +20,9 @@ def blocks_of(result: Json) -> list[Block]:
 
 def _repeats(blocks: list[Block], structured: object) -> bool:
     texts = [block["text"] for block in blocks if block["type"] == "text"]
-    match structured:
-        case {"result": _} | {"content": _} if texts and len(structured) == 1:  # pyright: ignore[reportUnknownArgumentType]
-            return True  # The SDKs' wrapper around a value that is not an object.
-        case _:
-            return any(text.lstrip().startswith(("{", "[")) for text in texts)
+    # The SDKs put a value that is not an object under one of these keys.
+    wrapped = isinstance(structured, dict) and list(cast(Json, structured)) in (["result"], ["content"])
+    return any(wrapped or text.lstrip().startswith(("{", "[")) for text in texts)
 
 
 def _block(item: Json) -> Block:

@@ -103,7 +103,8 @@ def _members(schema: Any, root: Json, seen: frozenset[str]) -> tuple[Json, list[
     if (ref := schema.get("$ref")) and ref not in seen and len(seen) < 8:
         parts.append(_members(_target(root, ref), root, seen | {ref}))
     for combiner in ("anyOf", "oneOf"):
-        if branches := [_members(branch, root, seen) for branch in schema.get(combiner, ())]:
+        if combiner in schema:
+            branches = [_members(branch, root, seen) for branch in schema[combiner]]
             parts.append(_either(branches))
     for more, needed in parts:
         properties |= {name: value for name, value in more.items() if name not in properties}

@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias, cast
 
+from pydantic import ValidationError
+
 from ...protocol.wire import explain
 from ..threads import call_user
 from .files import read_servers
@@ -35,8 +37,8 @@ async def resolve(servers: McpServers, ctx: object, warn: Callable[[str], None])
     found: list[McpServer] = []
     for source in _each(await _ask(servers, ctx, warn) if callable(servers) else servers):
         try:
-            source = _server_or_path(source)  # noqa: PLW2901
-            found += [source] if isinstance(source, McpServer) else read_servers(source, warn)
+            entry = _server_or_path(source)
+            found += [entry] if isinstance(entry, McpServer) else read_servers(entry, warn)
         except (TypeError, ValueError) as error:
             warn(str(error))
     return found
@@ -85,7 +87,9 @@ async def _ask(function: Callable[..., Any], ctx: object, warn: Callable[[str], 
     elif error := task.exception():
         # This function fetches credentials, so its message may hold one.
         place = traceback.extract_tb(error.__traceback__)[-1]
-        why = f": {explain(error)}" if getattr(error, "title", None) == McpServer.__name__ else ""
+        why = ""
+        if isinstance(error, ValidationError) and error.title == McpServer.__name__:
+            why = f" ({explain(error)})"
         warn(
             f"The mcp_servers function raised {type(error).__name__} at {place.filename}:{place.lineno}"
             f"{why}, so no MCP server is used."
