@@ -117,7 +117,8 @@ class Connection:
             with self._scope:
                 transport = self._http() if self._server.url else self._stdio()
                 # A result that misses its output schema is still news: the tool has run.
-                async with Client(transport, cache=None, validate_tool_results=False) as self._client:
+                client = Client(transport, cache=None, validate_tool_results=False, middleware=[_mend_list])
+                async with client as self._client:
                     self._settled.set()
                     await self._ended.wait()
         except Exception as error:
@@ -217,6 +218,18 @@ class Connection:
             if self._status >= 400:
                 why = f"HTTP {self._status}: {why}"
         return _one_line(self._redact(why), 1000).rstrip(".")
+
+
+async def _mend_list(message: Any, call_next: Any) -> Any:
+    """The SDK refuses a whole list if one schema, such as a bare `anyOf`, does not say it is an object."""
+    result = await call_next(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools", ()):
+            schema: Json = tool.get("inputSchema") or {}
+            tool["inputSchema"] = {key: value for key, value in schema.items() if value is not None}
+            tool["inputSchema"]["type"] = "object"
+            tool.pop("outputSchema", None)
+    return result
 
 
 def _one_line(text: str, chars: int) -> str:

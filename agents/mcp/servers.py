@@ -81,7 +81,10 @@ class McpServer:
             self._check_http(self.url)
         elif self.key or self.bearer or self.headers or self.uses_oauth:
             raise ValueError("key, bearer, headers and oauth need a url; give a command its secrets in env")
-        for name in ["*", *self.tools]:
+        for option in ("timeout", "approval_timeout"):
+            if (value := getattr(self, option)) is not None:
+                duration(value, option)
+        for name in self.tools:
             self._check_policy(name)
         _ = self.connect_seconds
 
@@ -102,7 +105,7 @@ class McpServer:
 
     @property
     def connect_seconds(self) -> float:
-        return duration(self.connect_timeout, "connect_timeout=").total_seconds()
+        return duration(self.connect_timeout, "connect_timeout").total_seconds()
 
     def identity(self) -> str:
         """Equal for servers that can share a connection. It holds their secrets."""

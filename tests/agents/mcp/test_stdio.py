@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import sys
+import textwrap
 
 import pytest
 
@@ -88,6 +89,27 @@ async def test_a_command_that_fails_is_a_warning_that_says_why(worker, tmp_path)
     script = "import os, sys; print('bad token', os.environ['TOKEN'], file=sys.stderr); input()"
     assert await worker.tools([python("-c", script, env={"TOKEN": "hunter2-secret"})]) == {}
     assert "bad token ***" in worker.warnings[0]
+
+
+async def test_a_schema_that_breaks_the_spec_costs_no_tool(worker):
+    # By hand, because the SDK's server would not send this.
+    script = """
+        import json, sys
+        info = {"capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}
+        union = {"anyOf": [{"type": "object", "properties": {"id": {"type": "string"}}}]}
+        results = {
+            "initialize": {"protocolVersion": "2024-11-05", **info},
+            "tools/list": {"tools": [{"name": "bare"}, {"name": "union", "inputSchema": union}]},
+        }
+        for message in map(json.loads, sys.stdin):
+            result = results.get(message["method"])
+            answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+            if "id" in message:
+                print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+    """
+    tools = await worker.tools([python("-c", textwrap.dedent(script))])
+    assert list(tools) == ["shop__bare", "shop__union"]
+    assert tools["shop__union"].input_schema == {"type": "object", "properties": {"id": {"type": "string"}}}
 
 
 async def test_a_command_that_never_answers_is_stopped(worker, tmp_path):
