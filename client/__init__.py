@@ -1,1 +1,23 @@
-"""Placeholder."""
+"""Talk to chats from any process that can reach Temporal."""
+
+from ..protocol.errors import WakefulError
+from ..store.errors import CursorError, StoreError
+from .attachments import attachment
+from .chat import Chat
+from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, Unavailable
+from .wakeful import Wakeful, connect
+
+__all__ = [
+    "Chat",
+    "ChatNotFound",
+    "CursorError",
+    "InvalidInput",
+    "NoOutput",
+    "NoWorker",
+    "StoreError",
+    "Unavailable",
+    "Wakeful",
+    "WakefulError",
+    "attachment",
+    "connect",
+]

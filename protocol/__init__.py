@@ -3,17 +3,19 @@
 from .content import Block
 from .events import Event
 from .prompts import Failure, Prompt, Reply, Sender, Usage
-from .status import Alarm, Approval, Job, State, Status
+from .status import Alarm, Approval, ChatInfo, Job, JobResult, State, Status
 from .transcript import Entry, ToolCall, ToolResult, Turn
 
 __all__ = [
     "Alarm",
     "Approval",
     "Block",
+    "ChatInfo",
     "Entry",
     "Event",
     "Failure",
     "Job",
+    "JobResult",
     "Prompt",
     "Reply",
     "Sender",

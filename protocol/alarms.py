@@ -1,6 +1,6 @@
 """An alarm as it is asked for, and when it fires."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
@@ -15,6 +15,12 @@ def _trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def _in_seconds(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number of seconds")
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
 Moment = Annotated[datetime, BeforeValidator(_trimmed)]
 
 
@@ -23,7 +29,7 @@ class SetAlarm(Typed):
 
     id: Name | None = None
     at: Moment | None = None
-    in_seconds: float | None = None
+    in_seconds: Annotated[float, BeforeValidator(_in_seconds)] | None = None
     every: Duration | None = None
     cron: Name | None = None
     tz: Name | None = None

@@ -14,6 +14,9 @@ from .wire import Json, Wire
 from .work import ChatRef, HookKind, Note, Tuning
 
 
+Change = Annotated[Stored | Json, Field(union_mode="left_to_right")]
+
+
 class Open(Wire):
     """Make the chat, or pick up what an earlier life of its id left."""
 
@@ -25,14 +28,16 @@ class Open(Wire):
 
 class Reconfigure(Wire):
     do: Literal["configure"] = "configure"
-    changes: list[Annotated[Stored | Json, Field(union_mode="left_to_right")]]
+    change: Change
 
 
 class Stash(Wire):
-    """Store values that are too large to ride in history."""
+    """Store a value that is too large to ride in history."""
 
     do: Literal["stash"] = "stash"
-    values: list[Any]
+    value: Any = None
+    call: str | None = None
+    """The call whose edited arguments these are; otherwise the value is a prompt."""
 
 
 class Fetch(Wire):
@@ -128,7 +133,7 @@ class ChoreResult(Wire):
     notices: bool | None = None
     opened: Opened | None = None
     policy: Policy | None = None
-    refs: list[str] | None = None
+    ref: str | None = None
     value: Any = None
     backlog: Backlog | None = None
     prompts: list[PromptInput] | None = None

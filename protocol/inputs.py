@@ -48,6 +48,8 @@ class JobInput(Wire):
     outcome: JobOutcome
     preview: str
     result: str | None = None
+    turn: int = 0
+    """The turn that began the job."""
 
 
 class ResumeInput(Wire):

@@ -28,6 +28,14 @@ class JobReport(Wire):
     usage: Usage | None = None
 
 
+def report_of(id: str, result: object) -> JobReport:
+    """The report in a job's workflow result. A delegation's id may since have been started as a plain chat."""
+    try:
+        return JobReport.model_validate(result)
+    except ValueError:
+        return JobReport(id=id, outcome="failed", preview="Its workflow ended without a result.")
+
+
 class JobApprovals(Wire):
     """All the approvals that wait in a delegation and below it."""
 

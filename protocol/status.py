@@ -64,3 +64,24 @@ class Status(Wire):
     usage: Usage
     last_reply: Reply | None = None
     rejected: list[Rejected]
+
+
+class ChatInfo(Wire):
+    """A chat in a listing."""
+
+    id: str
+    agent: str | None = None
+    parent: str | None = None
+    state: State
+    turns: int
+    usage: Usage
+    created_at: datetime
+    updated_at: datetime
+
+
+class JobResult(Wire):
+    """How a job ended, as a hook is told of it."""
+
+    job: Job
+    outcome: JobOutcome
+    text: str

@@ -91,6 +91,10 @@ class CallReport(Wire):
     """The job that the call goes on as."""
     unapproved: bool = False
 
+    @property
+    def has_news(self) -> bool:
+        return self != CallReport(key=self.key)
+
 
 class Stop(Wire):
     """Why a turn ends before the model has ended it."""
@@ -140,6 +144,7 @@ class CallRequest(Wire):
     turn: int
     lead: str | None = None
     verdict: Verdict | None = None
+    background: bool | None = None
 
 
 class CallResult(Wire):

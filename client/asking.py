@@ -1,0 +1,152 @@
+"""Getting a prompt's reply through the `ask` update, whatever Temporal's limits and the chat's rollovers."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from temporalio.client import (
+    WithStartWorkflowOperation,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateHandle,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+    WorkflowUpdateStage,
+)
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..protocol.jobs import CHAT_WORKFLOW
+from ..protocol.prompts import Reply
+from ..protocol.wire import Json
+from .connection import Connection
+from .errors import ChatNotFound, InvalidInput, NoWorker
+
+_FULL = (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.FAILED_PRECONDITION)
+_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.ABORTED, RPCStatusCode.DEADLINE_EXCEEDED)
+
+
+async def signal_with_start(
+    connection: Connection, chat_id: str, start: Json, signal: str, *args: Any
+) -> None:
+    await connection.temporal.start_workflow(
+        CHAT_WORKFLOW,
+        args=[start] if start else [],
+        id=chat_id,
+        task_queue=connection.settings.task_queue,
+        start_signal=signal,
+        start_signal_args=args,
+    )
+
+
+class Asking:
+    """One wait for one reply. Every request can be repeated, since a prompt's id never runs twice."""
+
+    def __init__(
+        self, connection: Connection, chat_id: str, start: Json, id: str, prompt: Json | None
+    ) -> None:
+        self._connection = connection
+        self._chat_id = chat_id
+        self._start = start
+        self._id = id
+        self._unsent = prompt
+        self._accepted = False
+
+    async def reply(self) -> Reply:
+        pause = 0.05
+        while True:
+            try:
+                reply = await self._attempt()
+            except RPCError as error:
+                reply = await self._after(error)
+            except WorkflowUpdateRPCTimeoutOrCancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from None
+                reply = None
+            except WorkflowUpdateFailedError as error:
+                raise self._explain(error) from None
+            if reply is not None and reply.outcome != "pending":
+                return reply
+            if reply is None:
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.5, 1)
+
+    async def _attempt(self) -> Reply:
+        if self._accepted:
+            # The prompt is safe now, so the wait outlasts a restart of the workers.
+            handle = await self._update()
+        else:
+            try:
+                handle = await self._connection.served(self._update())
+            except NoWorker as error:
+                if self._unsent is None:
+                    raise
+                # An update that no worker has accepted is not recorded, but a signal is.
+                await self._signal()
+                raise NoWorker(f'{error} Prompt "{self._id}" is queued, and will run then.') from None
+        self._unsent, self._accepted = None, True
+        return Reply.model_validate(await handle.result())
+
+    async def _update(self) -> WorkflowUpdateHandle[Any]:
+        temporal, accepted = self._connection.temporal, WorkflowUpdateStage.ACCEPTED
+        if self._unsent is None:
+            chat = temporal.get_workflow_handle(self._chat_id)
+            return await chat.start_update("ask", {"id": self._id}, wait_for_stage=accepted)
+        start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+            CHAT_WORKFLOW,
+            args=[self._start] if self._start else [],
+            id=self._chat_id,
+            task_queue=self._connection.settings.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+        )
+        try:
+            return await temporal.start_update_with_start_workflow(
+                "ask", self._unsent, start_workflow_operation=start, wait_for_stage=accepted
+            )
+        except BaseException:
+            # The SDK leaves its error in a future too, and asyncio would log that nobody read it.
+            with suppress(BaseException):
+                start._workflow_handle.exception()  # pyright: ignore[reportPrivateUsage]
+            raise
+
+    async def _signal(self) -> None:
+        await signal_with_start(self._connection, self._chat_id, self._start, "prompt", self._unsent)
+        self._unsent, self._accepted = None, True
+
+    async def _after(self, error: RPCError) -> Reply | None:
+        if error.status in _FULL:
+            if self._unsent is not None:
+                await self._signal()
+            return await self._query()
+        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
+            return None if self._unsent is not None else await self._from_closed_chat()
+        if self._accepted and error.status in _PASSING:
+            return None
+        raise error
+
+    async def _query(self) -> Reply | None:
+        with suppress(RPCError):
+            chat = self._connection.temporal.get_workflow_handle(self._chat_id)
+            if found := await chat.query("wakeful.reply", self._id):
+                return Reply.model_validate(found)
+        return None
+
+    async def _from_closed_chat(self) -> Reply | None:
+        chat = self._connection.temporal.get_workflow_handle(self._chat_id)
+        if (await chat.describe()).close_time is None:
+            return None
+        if reply := await self._connection.served(self._query()):
+            return reply
+        from ..store import outcomes
+
+        store = await self._connection.store()
+        saved = await store.read(lambda connection: outcomes.replies(connection, self._chat_id, [self._id]))
+        if self._id not in saved:
+            raise ChatNotFound(f'Chat "{self._chat_id}" has ended, with no reply to prompt "{self._id}".')
+        return saved[self._id]
+
+    def _explain(self, error: WorkflowUpdateFailedError) -> Exception:
+        if isinstance(error.cause, ApplicationError) and error.cause.type == "invalid_input":
+            return InvalidInput(error.cause.message)
+        return ChatNotFound(
+            f'Chat "{self._chat_id}" was terminated before it replied. Ask again to resume it.'
+        )

@@ -1,0 +1,320 @@
+"""A handle on one chat: prompts, controls, and what it has stored."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from datetime import datetime, timedelta
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+from temporalio.client import WorkflowFailureError
+
+from ..protocol import limits
+from ..protocol.alarms import SetAlarm
+from ..protocol.content import Block
+from ..protocol.controls import Abort, ById, Decision, Remind, Rewind
+from ..protocol.events import Event
+from ..protocol.prompts import Prompt, Reply, Sender
+from ..protocol.start import Configure, Start
+from ..protocol.status import State, Status
+from ..protocol.transcript import Entry
+from ..protocol.wire import Json, explain, json_size, scrub
+from .asking import Asking, signal_with_start
+from .connection import Connection
+from .errors import ChatNotFound, InvalidInput, NoOutput, calling_temporal, checking
+
+T = TypeVar("T")
+
+Content = str | Sequence[str | Block] | Prompt | Json
+Seconds = float | timedelta
+
+_PAYLOAD_BYTES = 1_500_000
+
+
+class PromptFields(TypedDict, total=False):
+    id: str | None
+    sender: Sender | Json | None
+    properties: Json
+    output_schema: Json | None
+
+
+class SettingFields(TypedDict, total=False):
+    model: str | None
+    instructions: str | None
+    skills: Sequence[str] | None
+    context: dict[str, JsonValue] | None
+    metadata: Json | None
+    idle_timeout: Seconds | str | None
+    max_self_wakes: int | None
+    max_steps: int | None
+    max_tokens: int | None
+
+
+class StartFields(SettingFields, total=False):
+    agent: str | None
+    prompt: Content | None
+    caller: JsonValue
+    fork_from: str | Json | None
+
+
+def to_prompt(content: Content, fields: PromptFields) -> Prompt:
+    given: Json
+    if isinstance(content, Prompt):
+        given = content.wire()
+    elif isinstance(content, dict):
+        given = {"content": [content]} if "type" in content else content
+    elif isinstance(content, list | tuple):
+        given = {
+            "content": [{"type": "text", "text": each} if isinstance(each, str) else each for each in content]
+        }
+    else:
+        given = {"content": content}
+    with checking("prompt"):
+        return Prompt.model_validate(scrub(given | {k: v for k, v in fields.items() if v is not None}))
+
+
+def _within_payload(what: str, value: Json) -> Json:
+    if json_size(value) > _PAYLOAD_BYTES:
+        raise InvalidInput(
+            f"The {what} is over 1.5 MB, too large for Temporal. Send large parts as attachments."
+        )
+    return value
+
+
+class Chat:
+    """Get one from `Wakeful.chat`. It holds no state, so any number of processes can share a chat."""
+
+    def __init__(self, connection: Connection, id: str, start: StartFields) -> None:
+        with checking("chat id"):
+            self.id = ById(id=id).id
+        fields: Json = dict(start)
+        if (prompt := start.get("prompt")) is not None:
+            fields["prompt"] = to_prompt(prompt, {})
+        with checking("start fields"):
+            self._start = _within_payload("start input", Start.model_validate(scrub(fields)).wire())
+        self._connection = connection
+        self._handle = connection.temporal.get_workflow_handle(self.id)
+
+    def __repr__(self) -> str:
+        return f"Chat({self.id!r})"
+
+    async def send(self, content: Content, **fields: Unpack[PromptFields]) -> str:
+        """Queue a prompt, starting the chat if need be. Returns its id once Temporal has it."""
+        return await self._prompt("prompt", content, fields)
+
+    async def steer(self, content: Content | None = None, **fields: Unpack[PromptFields]) -> str:
+        """Join the running turn before its next step. With only `id`, a queued prompt does so."""
+        if content is None and (id := fields.get("id")):
+            await self._signal("steer", {"id": id})
+            return id
+        return await self._prompt("steer", content or "", fields)
+
+    async def notify(self, content: Content, **fields: Unpack[PromptFields]) -> str:
+        """Like `steer`, for news from a system and not from a person."""
+        return await self._prompt("notify", content, fields)
+
+    @overload
+    async def ask(
+        self, content: Content, *, output: None = None, **fields: Unpack[PromptFields]
+    ) -> Reply: ...
+
+    @overload
+    async def ask(self, content: Content, *, output: type[T], **fields: Unpack[PromptFields]) -> T: ...
+
+    async def ask(
+        self, content: Content, *, output: type[Any] | None = None, **fields: Unpack[PromptFields]
+    ) -> Any:
+        """Queue a prompt and wait for its reply or, with `output`, for a validated object of that type."""
+        adapter = None if output is None else TypeAdapter(output)
+        if adapter is not None:
+            fields["output_schema"] = adapter.json_schema()
+        id, prompt = await self._outgoing(content, fields)
+        reply = await self._reply(id, prompt)
+        if adapter is None:
+            return reply
+        if reply.outcome != "completed":
+            raise NoOutput(f"The turn ended as {reply.outcome}: {reply.error and reply.error.message}", reply)
+        try:
+            return adapter.validate_python(reply.output)
+        except ValidationError as error:
+            raise NoOutput(f"The reply does not fit the output type: {explain(error)}.", reply) from None
+
+    async def reply(self, prompt_id: str) -> Reply:
+        """Wait for the reply to a prompt that was sent earlier."""
+        return await self._reply(prompt_id, None)
+
+    async def remind(self, key: str, content: Content) -> None:
+        """Have something ride with the next step, in place of any reminder with that key."""
+        _, prompt = await self._outgoing(content, {})
+        with checking("reminder"):
+            remind = Remind(key=key, content=prompt["content"])
+        await self._signal("remind", remind.wire(), start=True)
+
+    async def withdraw(self, prompt_id: str) -> None:
+        await self._signal("withdraw", prompt_id)
+
+    async def abort(
+        self, prompt_id: str | None = None, *, reason: str | None = None, force: bool = False
+    ) -> None:
+        """End the running turn, or only the given prompt. `force` does not wait for its calls to stop."""
+        with checking("abort"):
+            abort = Abort(prompt_id=prompt_id, reason=reason, force=force)
+        await self._signal("abort", abort.wire())
+
+    async def pause(self) -> None:
+        await self._signal("pause", start=True)
+
+    async def resume(self) -> None:
+        """Lift a pause, or else carry on the turn that last failed or was aborted."""
+        await self._signal("resume")
+
+    async def set_alarm(
+        self,
+        *,
+        id: str | None = None,
+        at: datetime | str | None = None,
+        in_seconds: Seconds | None = None,
+        every: Seconds | str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        until: datetime | str | None = None,
+        message: str | None = None,
+    ) -> str:
+        """Wake the chat at one time (`at`, `in_seconds`) or repeatedly (`every`, `cron`). Returns the id."""
+        id = id or f"alarm-{secrets.token_hex(4)}"
+        times = {"at": at, "in_seconds": in_seconds, "every": every, "cron": cron, "tz": tz, "until": until}
+        with checking("alarm"):
+            alarm = SetAlarm.model_validate(times | {"id": id, "message": message})
+        await self._signal("set_alarm", alarm.wire(), start=True)
+        return id
+
+    async def cancel_alarm(self, alarm_id: str) -> None:
+        await self._signal("cancel_alarm", alarm_id)
+
+    async def decide(
+        self,
+        call_id: str,
+        approve: bool,
+        *,
+        reason: str | None = None,
+        arguments: Json | None = None,
+        by: str | None = None,
+    ) -> None:
+        """Answer an approval. `arguments` replaces the call's own."""
+        with checking("decision"):
+            decision = Decision(call_id=call_id, approve=approve, reason=reason, arguments=arguments, by=by)
+        await self._signal("decide", _within_payload("decision", decision.wire()))
+
+    async def rewind(self, turn: int) -> None:
+        """Go on from the end of an earlier turn. The later ones stay readable."""
+        with checking("rewind"):
+            rewind = Rewind(turn=turn)
+        await self._signal("rewind", rewind.wire())
+
+    async def configure(self, **settings: Unpack[SettingFields]) -> None:
+        """Change settings from the next turn on."""
+        with checking("settings"):
+            change = Configure.model_validate(scrub(dict(settings))).wire()
+        await self._signal("configure", _within_payload("change", change), start=True)
+
+    async def close(self) -> None:
+        """End the workflow, and wait until it has ended. The next prompt resumes the transcript."""
+        with suppress(ChatNotFound, WorkflowFailureError), calling_temporal(self.id):
+            run = self._connection.temporal.get_workflow_handle(
+                self.id, run_id=(await self._handle.describe()).run_id
+            )
+            await self._handle.signal("close")
+            await self._connection.served(run.result())
+
+    async def status(self) -> Status:
+        with calling_temporal(self.id):
+            return Status.model_validate(await self._connection.served(self._handle.query("status")))
+
+    async def wait_for(self, *states: State, timeout: Seconds | None = None) -> Status:
+        """Wait until the chat is in one of these states. Raises TimeoutError, naming the state it is in."""
+        status, pause = None, 0.005
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        try:
+            async with asyncio.timeout(seconds):
+                while (status := await self.status()).state not in states:
+                    if status.state == "closed":
+                        raise ChatNotFound(f'Chat "{self.id}" closed before it was {" or ".join(states)}.')
+                    await asyncio.sleep(pause := min(pause * 1.3, 0.5))
+        except TimeoutError:
+            found = status.state if status else "not answering"
+            raise TimeoutError(f'Chat "{self.id}" is {found}, not {" or ".join(states)}.') from None
+        return status
+
+    async def wait_until_idle(self, timeout: Seconds | None = None) -> Status:
+        """Wait until nothing is queued or running. The chat may still sleep until an alarm."""
+        return await self.wait_for("idle", "sleeping", "closed", timeout=timeout)
+
+    async def events(self, after: int | None = None, *, live: bool = True) -> AsyncGenerator[Event]:
+        """The stored events after a cursor, and then, if `live`, new ones for as long as they are read."""
+        store = await self._connection.store_of(self.id)
+        async with aclosing(store.feed.follow(self.id, after, live=live)) as events:
+            async for event in events:
+                yield event
+
+    async def cursor(self) -> int:
+        """The cursor of the latest event, from which `events` gives only what is new."""
+        from ..store import events
+
+        store = await self._connection.store_of(self.id)
+        return await store.read(lambda connection: events.latest_cursor(connection, self.id))
+
+    async def transcript(
+        self, *, turn: int | None = None, before: str | None = None, limit: int | None = None
+    ) -> list[Entry]:
+        """Entries, oldest first: the last `limit` before the entry `before`, or up to the end of `turn`.
+
+        A turn that a rewind has left behind is read by its number too.
+        """
+        from ..store import reading
+
+        store = await self._connection.store_of(self.id)
+        with checking("transcript page"):
+            entries = await store.read(lambda c: reading.transcript(c, self.id, turn, before, limit))
+        if entries is None:
+            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+        return entries
+
+    async def _signal(self, name: str, *args: Any, start: bool = False) -> None:
+        with calling_temporal(self.id):
+            if start:
+                await signal_with_start(self._connection, self.id, self._start, name, *args)
+            else:
+                await self._handle.signal(name, args=args)
+
+    async def _prompt(self, signal: str, content: Content, fields: PromptFields) -> str:
+        id, prompt = await self._outgoing(content, fields)
+        await self._signal(signal, prompt, start=True)
+        return id
+
+    async def _outgoing(self, content: Content, fields: PromptFields) -> tuple[str, Json]:
+        prompt = to_prompt(content, fields)
+        id = prompt.id = prompt.id or secrets.token_hex(10)
+        size = json_size(prompt.content)
+        if size > limits.PROMPT_BYTES:
+            raise InvalidInput("The prompt is over 30 MB, which no model takes. Split it.")
+        if size > limits.SIGNAL_BYTES:
+            from ..store.blobs import Blob
+
+            store = await self._connection.store_of(self.id)
+            blob = await store.database.write(Blob.of(self.id, prompt.content).put)
+            prompt.content = [{"type": "stored", "id": blob}]
+        with checking("prompt"):
+            return id, _within_payload("prompt", prompt.wire())
+
+    async def _reply(self, id: str, prompt: Json | None) -> Reply:
+        with calling_temporal(self.id):
+            reply = await Asking(self._connection, self.id, self._start, id, prompt).reply()
+        if not reply.truncated:
+            return reply
+        from ..store import outcomes
+
+        store = await self._connection.store_of(self.id)
+        return (await store.read(lambda connection: outcomes.replies(connection, self.id, [id]))).get(
+            id, reply
+        )

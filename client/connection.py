@@ -1,0 +1,113 @@
+"""A connection to Temporal and, once something needs it, to the store."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from .errors import ChatNotFound, NoWorker, Unavailable, calling_temporal
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from ..store.store import Store
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 10
+# A worker's long poll returns, and is made again, every minute.
+_POLL_SECONDS = 70
+
+
+async def connect_to_temporal() -> Client:
+    """Connect as Temporal's own `TEMPORAL_*` variables and configuration file say."""
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except Exception as error:
+        raise Unavailable(f"Temporal's settings cannot be read: {error}") from None
+    address = config["target_host"] = config.get("target_host") or "localhost:7233"
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await Client.connect(**config)
+    except (RuntimeError, ValueError, TimeoutError) as error:
+        raise Unavailable(
+            f"Cannot reach Temporal at {address}. Start it with `wakeful dev`, or set TEMPORAL_ADDRESS "
+            "(and TEMPORAL_API_KEY or TEMPORAL_TLS_* if it needs them)."
+        ) from error
+
+
+class Connection:
+    def __init__(
+        self, temporal: Client, settings: Settings, worker_timeout: float | None, store: "Store | None" = None
+    ) -> None:
+        self.temporal = temporal
+        self.settings = settings
+        self._worker_timeout = worker_timeout
+        self._store = store
+        self._owns_store = store is None
+        self._opening = asyncio.Lock()
+
+    async def store(self) -> "Store":
+        async with self._opening:
+            if self._store is None:
+                from ..store.store import Store  # SQLAlchemy is slow to import, and sending needs none of it.
+
+                self._store = await Store.open(self.settings.db, migrate=False)
+            return self._store
+
+    async def store_of(self, chat_id: str) -> "Store":
+        """The store, if it is the one that the chat's workflow uses."""
+        store = await self.store()
+        if self._owns_store:
+            with suppress(ChatNotFound), calling_temporal(chat_id):
+                described = await self.temporal.get_workflow_handle(chat_id).describe()
+                store.expect(await described.memo_value("store", store.id), chat_id)
+        return store
+
+    async def close(self) -> None:
+        if self._store is not None and self._owns_store:
+            await self._store.close()
+
+    async def has_worker(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self.temporal.namespace,
+            task_queue=TaskQueue(name=self.settings.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        pollers = (await self.temporal.workflow_service.describe_task_queue(request)).pollers
+        return any(time.time() - poller.last_access_time.seconds < _POLL_SECONDS for poller in pollers)
+
+    async def served(self, request: Awaitable[T]) -> T:
+        """Await what only a worker can answer, for as long as there is one."""
+        async with _running(request) as task:
+            while not (await asyncio.wait([task], timeout=self._worker_timeout))[0]:
+                try:
+                    found = await self.has_worker()
+                except RPCError:
+                    continue
+                if not found and not task.done():
+                    raise self.no_worker()
+            return task.result()
+
+    def no_worker(self) -> NoWorker:
+        return NoWorker(
+            f'No worker is polling task queue "{self.settings.task_queue}". '
+            "Start one with `wakeful worker FILE`, or set WAKEFUL_TASK_QUEUE."
+        )
+
+
+@asynccontextmanager
+async def _running(request: Awaitable[T]) -> AsyncGenerator[asyncio.Future[T]]:
+    task = asyncio.ensure_future(request)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())

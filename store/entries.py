@@ -1,0 +1,70 @@
+"""The transcript: an append-only tree, read by walking from a head towards the root."""
+
+import secrets
+
+from sqlalchemy import Connection, Integer, Text, bindparam, insert, literal_column, select
+
+from ..protocol.transcript import ENTRY, Entry
+from .tables import entries
+from .transaction import ChatTransaction
+
+_ADD = insert(entries)
+_BY_IDS = select(entries.c.body).where(entries.c.id.in_(bindparam("ids", expanding=True)))
+
+_head = (
+    select(entries.c.id, entries.c.parent, entries.c.kind, literal_column("1", Integer).label("distance"))
+    .where(entries.c.id == bindparam("head"))
+    .cte("path", recursive=True)
+)
+_path = _head.union_all(
+    select(entries.c.id, entries.c.parent, entries.c.kind, _head.c.distance + literal_column("1")).where(
+        entries.c.id == _head.c.parent,
+        entries.c.id != bindparam("known", type_=Text),
+        _head.c.kind != bindparam("last_kind", type_=Text),
+        _head.c.distance < bindparam("most", type_=Integer),
+    )
+)
+_PATH = select(entries.c.body).join(_path, _path.c.id == entries.c.id).order_by(_path.c.distance.desc())
+
+
+def new_id() -> str:
+    return secrets.token_hex(10)
+
+
+def append(tx: ChatTransaction, head: str | None, turn: int, new: list[Entry]) -> str | None:
+    """Hang entries below a head, filling in their place, and make the last the chat's head."""
+    for entry in new:
+        entry.id, entry.parent = entry.id or new_id(), head
+        entry.chat_id, entry.turn, entry.at = tx.row.id, turn, tx.now
+        head = entry.id
+    if new:
+        rows = [
+            {"id": e.id, "chat_id": e.chat_id, "parent": e.parent, "kind": e.kind, "body": e.wire()}
+            for e in new
+        ]
+        tx.connection.execute(_ADD, rows)
+    tx.row.head = head
+    return head
+
+
+def path(
+    connection: Connection,
+    head: str,
+    *,
+    known: str | None = None,
+    to_summary: bool = False,
+    most: int | None = None,
+) -> list[Entry]:
+    """Entries up to the head, oldest first. The walk stops short of `known`, at a summary, or at `most`."""
+    bounds = {"known": known or "", "last_kind": "summary" if to_summary else "", "most": most or 2**31 - 1}
+    return [ENTRY.validate_python(body) for body in connection.scalars(_PATH, {"head": head} | bounds)]
+
+
+def by_ids(connection: Connection, ids: list[str]) -> list[Entry]:
+    bodies = (
+        body
+        for start in range(0, len(ids), 500)
+        for body in connection.scalars(_BY_IDS, {"ids": ids[start : start + 500]})
+    )
+    found = {entry.id: entry for entry in map(ENTRY.validate_python, bodies)}
+    return [found[id] for id in ids if id in found]

@@ -1,0 +1,56 @@
+"""How each prompt and each turn ended."""
+
+from sqlalchemy import Connection, bindparam, select
+
+from ..protocol.prompts import Reply
+from ..protocol.transcript import Turn
+from .tables import outcomes, turns
+from .transaction import ChatTransaction
+from .upserts import Upsert
+
+_PUT_OUTCOME = Upsert(outcomes, replace=True)
+_PUT_TURN = Upsert(turns, replace=True)
+_REPLIES = select(outcomes.c.reply).where(
+    outcomes.c.chat_id == bindparam("chat"),
+    outcomes.c.prompt_id.in_(bindparam("ids", expanding=True)),
+    outcomes.c.turn <= bindparam("turns"),
+)
+_TURN = (
+    select(turns.c.number, turns.c.head, turns.c.body)
+    .where(turns.c.chat_id == bindparam("chat"), turns.c.number <= bindparam("number"))
+    .order_by(turns.c.number.desc())
+    .limit(1)
+)
+
+
+def replies(connection: Connection, chat_id: str, ids: list[str], turns: int = 2**62) -> dict[str, Reply]:
+    """The saved replies, as of a count of ended turns. Later ones are of a branch that a reset has left."""
+    found = connection.scalars(_REPLIES, {"chat": chat_id, "ids": ids, "turns": turns}) if ids else []
+    return {reply.prompt_id: reply for reply in map(Reply.model_validate, found)}
+
+
+def save_replies(tx: ChatTransaction, new: list[Reply], turn: int) -> None:
+    rows = [{"chat_id": tx.row.id, "prompt_id": r.prompt_id, "turn": turn, "reply": r.wire()} for r in new]
+    if rows:
+        _PUT_OUTCOME(tx.connection, rows)
+
+
+def save_turn(tx: ChatTransaction, turn: Turn) -> None:
+    row = {"chat_id": tx.row.id, "number": turn.number, "head": tx.row.head, "body": turn.wire()}
+    _PUT_TURN(tx.connection, row)
+    tx.row.turns = turn.number
+
+
+def save_origin(tx: ChatTransaction) -> None:
+    """Turn 0 is where a fork began."""
+    _PUT_TURN(tx.connection, {"chat_id": tx.row.id, "number": 0, "head": tx.row.head, "body": None})
+
+
+def head_after(connection: Connection, chat_id: str, number: int) -> str | None:
+    row = connection.execute(_TURN, {"chat": chat_id, "number": number}).first()
+    return row.head if row else None
+
+
+def turn(connection: Connection, chat_id: str, number: int) -> Turn | None:
+    row = connection.execute(_TURN, {"chat": chat_id, "number": number}).first()
+    return Turn.model_validate(row.body) if row and row.number == number and row.body else None

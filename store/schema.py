@@ -1,0 +1,46 @@
+"""Brings a database to this release's schema, or says why it cannot be used."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, select, text
+
+from . import tables
+from .errors import StoreError
+
+REVISION = "0001"
+_MIGRATION_LOCK = 0x57414B45
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def prepare(connection: Connection, name: str, *, migrate: bool) -> str:
+    """Check the schema, in a write transaction if it may be migrated, and return the store's id."""
+    if migrate and connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    found = _revision(connection)
+    if found is not None and found > REVISION:
+        raise StoreError(
+            f"The store at {name} has schema {found}, and this Wakeful knows up to {REVISION}. Upgrade Wakeful."
+        )
+    if found != REVISION and not migrate:
+        raise StoreError(
+            f"The database at {name} holds {'an older' if found else 'no'} Wakeful store. "
+            "Set WAKEFUL_DB to the workers' store, or start a worker of this release on this one."
+        )
+    if found != REVISION:
+        _upgrade(connection)
+    return connection.execute(select(tables.store.c.id)).scalar_one()
+
+
+def _upgrade(connection: Connection) -> None:
+    # Alembic is slow to import, and is needed once for each release.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

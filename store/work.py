@@ -1,0 +1,85 @@
+"""One row for each step, call and run of hooks: which attempt owns it, and what it has saved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from ..protocol.content import Block
+from ..protocol.wire import Json
+from .errors import Superseded
+from .tables import work
+from .transaction import ChatTransaction
+from .upserts import Upsert
+
+_THIS = (work.c.chat_id == bindparam("chat")) & (work.c.key == bindparam("work"))
+_OWNED = _THIS & (work.c.run == bindparam("by_run")) & (work.c.attempt == bindparam("by_attempt"))
+_READ = select(work.c.run, work.c.attempt, work.c.starts, work.c.progress, work.c.result).where(_THIS)
+_INSERT = insert(work)
+_TAKE_OVER = update(work).where(_THIS)
+_WRITE = update(work).where(_OWNED & work.c.result.is_(None))
+_RESULTS = select(work.c.key, work.c.result, work.c.content).where(
+    (work.c.chat_id == bindparam("chat")) & work.c.key.in_(bindparam("keys", expanding=True))
+)
+_PUT = Upsert(work, replace=False)
+
+SEAL = 1_000_000_000
+"""Added to an attempt's number, so that it outranks every attempt of the work that it ends."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    earlier_starts: int
+    progress: Json | None
+    result: Json | None
+    """If this is set, the work is done and the attempt has nothing to do."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An abandoned attempt may still be running, so each of its writes checks that it is the newest."""
+
+    key: str
+    run: str
+    number: int
+
+    def claim(self, tx: ChatTransaction) -> Claim:
+        this = {"chat": tx.row.id, "work": self.key}
+        mine = {"run": self.run, "attempt": self.number}
+        row = tx.connection.execute(_READ, this).first()
+        if row is None:
+            tx.connection.execute(_INSERT, mine | {"chat_id": tx.row.id, "key": self.key, "starts": 1})
+            return Claim(0, None, None)
+        if row.result is None:
+            if row.run == self.run and row.attempt >= self.number:
+                raise Superseded(self.key)
+            tx.connection.execute(_TAKE_OVER, this | mine | {"starts": row.starts + 1})
+        return Claim(row.starts, row.progress, row.result)
+
+    def check(self, tx: ChatTransaction) -> None:
+        self._write(tx, {"run": self.run})
+
+    def save_progress(self, tx: ChatTransaction, progress: Json) -> None:
+        self._write(tx, {"progress": progress})
+
+    def save_result(self, tx: ChatTransaction, result: Json, content: list[Block] | None = None) -> None:
+        self._write(tx, {"result": result, "content": content, "progress": None})
+
+    def _write(self, tx: ChatTransaction, values: dict[str, Any]) -> None:
+        owner = {"chat": tx.row.id, "work": self.key, "by_run": self.run, "by_attempt": self.number}
+        if tx.connection.execute(_WRITE, owner | values).rowcount != 1:
+            raise Superseded(self.key)
+
+
+def put_result(tx: ChatTransaction, key: str, result: Json, content: list[Block]) -> None:
+    """Save the result of work that no attempt runs."""
+    row = {"chat_id": tx.row.id, "key": key, "run": "", "attempt": SEAL, "starts": 0}
+    _PUT(tx.connection, row | {"result": result, "content": content})
+
+
+def results(
+    connection: Connection, chat_id: str, keys: list[str]
+) -> dict[str, tuple[Json | None, list[Block]]]:
+    """The result and content of each key that has a row. Work that began and never ended has neither."""
+    rows = connection.execute(_RESULTS, {"chat": chat_id, "keys": keys}) if keys else []
+    return {row.key: (row.result, row.content or []) for row in rows}

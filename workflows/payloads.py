@@ -1,0 +1,33 @@
+"""Reading payloads ourselves. The SDK drops a signal that it cannot decode, and blocks on such an input."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def raw_input(method: F) -> F:
+    """Have a method that takes `*args` given a single input undecoded.
+
+    The SDK applies type hints only to plain parameters, and only when their count matches the input's.
+    """
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter("self", kind), inspect.Parameter("start", kind, annotation=RawValue)]
+    method.__signature__ = inspect.Signature(parameters)  # pyright: ignore[reportFunctionMemberAccess]
+    method.__annotations__["start"] = RawValue
+    return method
+
+
+def decode(args: Sequence[Any]) -> list[Any]:
+    converter = workflow.payload_converter()
+    try:
+        values = [converter.from_payload(arg.payload) if isinstance(arg, RawValue) else arg for arg in args]
+    except Exception:
+        raise ValueError("the payload is not JSON") from None
+    if not all(isinstance(value, dict | list | str | int | float | None) for value in values):
+        raise ValueError("the payload is not JSON")
+    return values

@@ -1,0 +1,104 @@
+"""A step's calls, from the step's result until each has one of its own."""
+
+from datetime import datetime, timedelta
+
+from ...protocol.events import ApprovalRequested
+from ...protocol.jobs import CALL_WORKFLOW, CallJob
+from ...protocol.status import Job
+from ...protocol.work import Call, CallReport, CallRequest, CallResult
+from . import effects, jobs
+from .chat import ChatState, OpenCall, OpenJob, OpenTurn
+
+
+def open_calls(chat: ChatState, turn: OpenTurn, calls: list[Call], now: datetime) -> None:
+    turn.calls = [OpenCall(call=call, phase="ready", report=CallReport(key=call.key)) for call in calls]
+    for call in turn.calls:
+        if turn.interrupted:
+            call.phase = "done"
+        elif call.call.job is not None:
+            _open_in_background(chat, turn, call, call.call.job, now)
+        elif call.call.approval is not None:
+            _request_approval(chat, call)
+
+
+def _request_approval(chat: ChatState, call: OpenCall) -> None:
+    assert call.call.approval is not None
+    call.phase, call.deadline = "approval", call.call.approval.deadline
+    chat.outbox.note(ApprovalRequested(approval=call.call.approval))
+
+
+def _open_in_background(chat: ChatState, turn: OpenTurn, call: OpenCall, id: str, now: datetime) -> None:
+    try:
+        job = jobs.add(chat, Job(id=id, kind="tool", name=call.call.tool), "")
+    except ValueError as refusal:
+        call.report.refusals.append(f"The call was refused: {refusal}")
+        call.phase = "done"
+        return
+    job.held, job.lead = call.model_copy(deep=True), turn.ref.lead
+    call.phase, call.awaits, call.owns = "waiting", [id], [id]
+    if call.call.approval is None:
+        call.deadline = now + timedelta(seconds=call.call.threshold or 0)
+        launch(chat, job, now)
+    else:
+        _request_approval(chat, job.held)
+        jobs.stop_waiting(call)
+        call.report.unapproved = True
+
+
+def launch(chat: ChatState, job: OpenJob, now: datetime) -> None:
+    """Start a background call in a workflow of its own, since an activity cannot outlive its run."""
+    assert job.held is not None
+    call, job.held = job.held, None
+    request = CallRequest(
+        chat=chat.ref(now),
+        key=call.call.key,
+        turn=job.turn,
+        lead=job.lead,
+        verdict=call.report.verdict,
+        background=True,
+    )
+    input = CallJob(request=request, tool=call.call.tool, timeout=call.call.timeout, tuning=chat.tuning)
+    jobs.launch(chat, job.job, CALL_WORKFLOW, input.wire())
+
+
+def _find(chat: ChatState, key: str, phase: str) -> OpenCall | None:
+    calls = chat.turn.calls if chat.turn else []
+    return next((call for call in calls if call.call.key == key and call.phase == phase), None)
+
+
+def returned(chat: ChatState, result: CallResult, now: datetime, *, sealed: bool) -> None:
+    """A call that was given up on may still return. Then only its seal counts."""
+    call = _find(chat, result.key, "sealing" if sealed else "running")
+    if call is None or chat.turn is None:
+        return
+    call.phase = "done"
+    chat.progressed = True
+    if result.usage:
+        chat.usage += result.usage
+        chat.turn.ref.usage = result.usage + chat.turn.ref.usage if chat.turn.ref.usage else result.usage
+    if chat.turn.keeps_effects:
+        effects.apply(chat, result.effects, now, call)
+    if chat.turn.interrupted:
+        interrupt(chat, call)
+
+
+def failed(chat: ChatState, key: str, *, timed_out: bool) -> None:
+    if (call := _find(chat, key, "running")) and chat.turn:
+        call.phase = "unsealed"
+        call.why = "aborted" if chat.turn.interrupted else "timeout" if timed_out else "failed"
+
+
+def seal_failed(chat: ChatState, key: str) -> None:
+    if call := _find(chat, key, "sealing"):
+        call.phase = "done"
+
+
+def interrupt(chat: ChatState, call: OpenCall) -> None:
+    """End a call that has no activity running."""
+    if call.phase == "waiting":
+        for id in [id for id in call.owns if id in call.awaits]:
+            jobs.cancel(chat, id, "Its turn was aborted.")
+    if call.phase == "waiting":
+        jobs.stop_waiting(call)
+    if call.phase in ("approval", "ready"):
+        call.phase, call.deadline, call.edit = "done", None, None

@@ -1,0 +1,68 @@
+"""Prompts and reminders that no step has taken yet."""
+
+from itertools import islice, takewhile
+
+from pydantic import Field
+
+from ...protocol import limits
+from ...protocol.chores import Backlog
+from ...protocol.inputs import PromptInput, ReminderInput
+from ...protocol.wire import Wire
+
+_KEPT_AT_ROLLOVER = 50
+
+
+def is_self_wake(prompt: PromptInput) -> bool:
+    return prompt.cause in ("message", "hook")
+
+
+class Inbox(Wire):
+    queue: dict[str, PromptInput] = Field(default_factory=dict[str, PromptInput])
+    """In order of arrival, with a gap where the backlog is."""
+    backlog: Backlog = Field(default_factory=Backlog)
+    joining: dict[str, PromptInput] = Field(default_factory=dict[str, PromptInput])
+    """Prompts that ride with the next step: steered ones, and messages past the self-wake budget."""
+    reminders: dict[str, ReminderInput] = Field(default_factory=dict[str, ReminderInput])
+    arrivals: int = 0
+
+    def __contains__(self, prompt_id: str) -> bool:
+        return prompt_id in self.queue or prompt_id in self.joining
+
+    @property
+    def queued(self) -> int:
+        return len(self.queue) + self.backlog.count
+
+    @property
+    def has_room_to_join(self) -> bool:
+        return len(self.joining) < limits.JOINING
+
+    def add(self, prompt: PromptInput, *, join: bool) -> None:
+        prompt.position = self.arrivals
+        self.arrivals += 1
+        (self.joining if join and self.has_room_to_join else self.queue)[prompt.id] = prompt
+
+    def take(self, prompt_id: str) -> PromptInput | None:
+        return self.queue.pop(prompt_id, None) or self.joining.pop(prompt_id, None)
+
+    def front(self, count: int) -> list[PromptInput]:
+        """The first prompts in line, as far as they are in memory."""
+        ahead = takewhile(
+            lambda prompt: not self.backlog.count or prompt.position < self.backlog.first, self.queue.values()
+        )
+        return list(islice(ahead, count))
+
+    @property
+    def head(self) -> PromptInput | None:
+        return next(iter(self.front(1)), None)
+
+    def to_spill(self) -> list[PromptInput]:
+        """The back of the queue, if it is too long to carry into the next run."""
+        if self.backlog.count:
+            back = [prompt for prompt in self.queue.values() if prompt.position >= self.backlog.end]
+        else:
+            back = list(self.queue.values())[_KEPT_AT_ROLLOVER:]
+        return back if len(back) > _KEPT_AT_ROLLOVER else []
+
+    def refill(self, prompts: list[PromptInput]) -> None:
+        first = {prompt.id: prompt for prompt in prompts if prompt.id not in self.joining}
+        self.queue = first | {id: prompt for id, prompt in self.queue.items() if id not in first}
