@@ -1,1 +1,24 @@
-"""Placeholder."""
+"""What an agent is written with."""
+
+from .agent import Agent, Compaction
+from .context import Context, ToolContext
+from .limits import Limits
+from .mcp import McpServer
+from .skill import Blocked, Skill
+from .temporal_tools import temporal_tool
+from .tools import Tool, ToolError, tool
+
+__all__ = [
+    "Agent",
+    "Blocked",
+    "Compaction",
+    "Context",
+    "Limits",
+    "McpServer",
+    "Skill",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "temporal_tool",
+    "tool",
+]

@@ -34,3 +34,13 @@ def checker(schema: Json, name: str) -> Callable[[Json], Json]:
         return arguments
 
     return check
+
+
+def problem_with(value: Any, schema: Json) -> str | None:
+    """Why a value does not fit a schema that came from outside, and may itself be anything."""
+    try:
+        validator: Any = Draft202012Validator(schema, registry=Registry[Any]())
+        problem = next(validator.iter_errors(value), None)
+    except Exception as error:
+        return f"the schema cannot be applied ({type(error).__name__})"
+    return problem and f"at {problem.json_path}, {problem.message}"

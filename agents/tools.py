@@ -48,6 +48,8 @@ class Tool:
     deferred: bool = False
     timeout: timedelta | None = None
     retry: RetryPolicy | None = None
+    starts_jobs: bool = False
+    """It can leave a job running, so its agent needs the tools that wait for and cancel jobs."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"[a-zA-Z0-9_-]{{1,{NAME_CHARS}}}", self.name):

@@ -2,84 +2,40 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from datetime import datetime, timedelta
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from datetime import timedelta
+from typing import Any, TypeVar, Unpack, overload
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from temporalio.client import WorkflowFailureError
 
 from ..protocol import limits
-from ..protocol.alarms import SetAlarm
-from ..protocol.content import Block
 from ..protocol.controls import Abort, ById, Decision, Remind, Rewind
 from ..protocol.events import Event
-from ..protocol.prompts import Prompt, Reply, Sender
-from ..protocol.start import Configure, Start
+from ..protocol.jobs import CHAT_WORKFLOW
+from ..protocol.prompts import Reply
+from ..protocol.start import Start
 from ..protocol.status import State, Status
 from ..protocol.transcript import Entry
 from ..protocol.wire import Json, explain, json_size, scrub
+from .arguments import (
+    AlarmFields,
+    Content,
+    PromptFields,
+    Seconds,
+    SettingFields,
+    StartFields,
+    to_alarm,
+    to_change,
+    to_prompt,
+    within_payload,
+)
 from .asking import Asking, signal_with_start
 from .connection import Connection
 from .errors import ChatNotFound, InvalidInput, NoOutput, calling_temporal, checking
 
 T = TypeVar("T")
-
-Content = str | Sequence[str | Block] | Prompt | Json
-Seconds = float | timedelta
-
-_PAYLOAD_BYTES = 1_500_000
-
-
-class PromptFields(TypedDict, total=False):
-    id: str | None
-    sender: Sender | Json | None
-    properties: Json
-    output_schema: Json | None
-
-
-class SettingFields(TypedDict, total=False):
-    model: str | None
-    instructions: str | None
-    skills: Sequence[str] | None
-    context: dict[str, JsonValue] | None
-    metadata: Json | None
-    idle_timeout: Seconds | str | None
-    max_self_wakes: int | None
-    max_steps: int | None
-    max_tokens: int | None
-
-
-class StartFields(SettingFields, total=False):
-    agent: str | None
-    prompt: Content | None
-    caller: JsonValue
-    fork_from: str | Json | None
-
-
-def to_prompt(content: Content, fields: PromptFields) -> Prompt:
-    given: Json
-    if isinstance(content, Prompt):
-        given = content.wire()
-    elif isinstance(content, dict):
-        given = {"content": [content]} if "type" in content else content
-    elif isinstance(content, list | tuple):
-        given = {
-            "content": [{"type": "text", "text": each} if isinstance(each, str) else each for each in content]
-        }
-    else:
-        given = {"content": content}
-    with checking("prompt"):
-        return Prompt.model_validate(scrub(given | {k: v for k, v in fields.items() if v is not None}))
-
-
-def _within_payload(what: str, value: Json) -> Json:
-    if json_size(value) > _PAYLOAD_BYTES:
-        raise InvalidInput(
-            f"The {what} is over 1.5 MB, too large for Temporal. Send large parts as attachments."
-        )
-    return value
 
 
 class Chat:
@@ -92,7 +48,7 @@ class Chat:
         if (prompt := start.get("prompt")) is not None:
             fields["prompt"] = to_prompt(prompt, {})
         with checking("start fields"):
-            self._start = _within_payload("start input", Start.model_validate(scrub(fields)).wire())
+            self._start = within_payload("start input", Start.model_validate(scrub(fields)).wire())
         self._connection = connection
         self._handle = connection.temporal.get_workflow_handle(self.id)
 
@@ -169,25 +125,11 @@ class Chat:
         """Lift a pause, or else carry on the turn that last failed or was aborted."""
         await self._signal("resume")
 
-    async def set_alarm(
-        self,
-        *,
-        id: str | None = None,
-        at: datetime | str | None = None,
-        in_seconds: Seconds | None = None,
-        every: Seconds | str | None = None,
-        cron: str | None = None,
-        tz: str | None = None,
-        until: datetime | str | None = None,
-        message: str | None = None,
-    ) -> str:
+    async def set_alarm(self, **fields: Unpack[AlarmFields]) -> str:
         """Wake the chat at one time (`at`, `in_seconds`) or repeatedly (`every`, `cron`). Returns the id."""
-        id = id or f"alarm-{secrets.token_hex(4)}"
-        times = {"at": at, "in_seconds": in_seconds, "every": every, "cron": cron, "tz": tz, "until": until}
-        with checking("alarm"):
-            alarm = SetAlarm.model_validate(times | {"id": id, "message": message})
+        alarm = to_alarm(fields)
         await self._signal("set_alarm", alarm.wire(), start=True)
-        return id
+        return str(alarm.id)
 
     async def cancel_alarm(self, alarm_id: str) -> None:
         await self._signal("cancel_alarm", alarm_id)
@@ -204,7 +146,7 @@ class Chat:
         """Answer an approval. `arguments` replaces the call's own."""
         with checking("decision"):
             decision = Decision(call_id=call_id, approve=approve, reason=reason, arguments=arguments, by=by)
-        await self._signal("decide", _within_payload("decision", decision.wire()))
+        await self._signal("decide", within_payload("decision", decision.wire()))
 
     async def rewind(self, turn: int) -> None:
         """Go on from the end of an earlier turn. The later ones stay readable."""
@@ -214,9 +156,7 @@ class Chat:
 
     async def configure(self, **settings: Unpack[SettingFields]) -> None:
         """Change settings from the next turn on."""
-        with checking("settings"):
-            change = Configure.model_validate(scrub(dict(settings))).wire()
-        await self._signal("configure", _within_payload("change", change), start=True)
+        await self._signal("configure", within_payload("change", to_change(settings)), start=True)
 
     async def close(self) -> None:
         """End the workflow, and wait until it has ended. The next prompt resumes the transcript."""
@@ -226,6 +166,15 @@ class Chat:
             )
             await self._handle.signal("close")
             await self._connection.served(run.result())
+
+    async def exists(self) -> bool:
+        """Whether it was ever started. One that has closed exists, and its next prompt resumes it."""
+        from ..store import chats
+
+        with suppress(ChatNotFound), calling_temporal(self.id):
+            return (await self._handle.describe()).workflow_type == CHAT_WORKFLOW
+        store = await self._connection.store()
+        return bool(await store.read(lambda connection: chats.listing(connection, limit=1, chat_id=self.id)))
 
     async def status(self) -> Status:
         with calling_temporal(self.id):
@@ -305,7 +254,7 @@ class Chat:
             blob = await store.database.write(Blob.of(self.id, prompt.content).put)
             prompt.content = [{"type": "stored", "id": blob}]
         with checking("prompt"):
-            return id, _within_payload("prompt", prompt.wire())
+            return id, within_payload("prompt", prompt.wire())
 
     async def _reply(self, id: str, prompt: Json | None) -> Reply:
         with calling_temporal(self.id):

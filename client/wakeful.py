@@ -9,7 +9,8 @@ from pydantic import JsonValue
 from temporalio.client import Client
 
 from ..protocol.status import ChatInfo
-from .chat import Chat, StartFields
+from .arguments import StartFields
+from .chat import Chat
 from .connection import Connection, connect_to_temporal
 from .errors import ChatNotFound, InvalidInput, calling_temporal
 from .settings import Settings

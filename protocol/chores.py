@@ -13,7 +13,6 @@ from .status import State
 from .wire import Json, Wire
 from .work import ChatRef, HookKind, Note, Tuning
 
-
 Change = Annotated[Stored | Json, Field(union_mode="left_to_right")]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from .alarms import SetAlarm
+from .limits import HORIZON
 from .status import Job
 from .wire import Wire
 
@@ -58,7 +59,7 @@ class Wait(Wire):
 
     do: Literal["wait"] = "wait"
     ids: list[str] | None = None
-    timeout: float | None = None
+    timeout: float | None = Field(default=None, ge=0, le=HORIZON.total_seconds())
 
 
 class Enqueue(Wire):

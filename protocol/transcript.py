@@ -108,6 +108,8 @@ class OmissionEntry(_Entry):
 
     kind: Literal["omission"] = "omission"
     entries: list[str]
+    keep: int
+    """How many characters of each entry's text the model still gets."""
     reason: str
 
 

@@ -53,6 +53,7 @@ class TurnRef(Wire):
     """The entry of the prompt that began the turn."""
     setup: str | None = None
     """The stored system prompt and tools, which stay fixed for the turn."""
+    fallback: bool | None = None
     prompt_ids: list[str] = Field(default_factory=list[str])
     usage: Usage | None = None
 
@@ -76,6 +77,7 @@ class Call(Wire):
     """For a background call, the id of its job."""
     threshold: float | None = None
     approval: Approval | None = None
+    approval_timeout: float | None = None
 
 
 class CallReport(Wire):

@@ -60,13 +60,6 @@ def spend(tx: ChatTransaction, usage: Usage) -> None:
         tx.connection.execute(update(chats).where(chats.c.id == tx.row.root).values(tree_tokens=spent))
 
 
-def exhausted_budget(connection: Connection, row: ChatRow) -> ChatRow | None:
-    """This chat's row or its root's, if that one's `max_tokens` is spent."""
-    root = read_row(connection, row.root) if row.root != row.id else None
-    spent = (each for each in (row, root) if each and each.max_tokens and each.tree_tokens >= each.max_tokens)
-    return next(spent, None)
-
-
 def count_delegation(tx: ChatTransaction, most: int) -> bool:
     """Count one more against the whole tree, unless it has had its `most`."""
     if tx.row.root == tx.row.id:

@@ -1,1 +1,19 @@
-"""Placeholder."""
+"""Test your agents against a real Temporal whose clock skips, with a scripted model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .harnesses import Harness, harness
+    from .scripted import ScriptedModel, call
+
+__all__ = ["Harness", "ScriptedModel", "call", "harness"]
+
+_HOMES = {"Harness": "harnesses", "harness": "harnesses", "ScriptedModel": "scripted", "call": "scripted"}
+
+
+def __getattr__(name: str) -> Any:
+    # pytest loads this package for its fixtures in every run, whether or not a test uses Wakeful.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

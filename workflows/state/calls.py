@@ -18,11 +18,13 @@ def open_calls(chat: ChatState, turn: OpenTurn, calls: list[Call], now: datetime
         elif call.call.job is not None:
             _open_in_background(chat, turn, call, call.call.job, now)
         elif call.call.approval is not None:
-            _request_approval(chat, call)
+            _request_approval(chat, call, now)
 
 
-def _request_approval(chat: ChatState, call: OpenCall) -> None:
+def _request_approval(chat: ChatState, call: OpenCall, now: datetime) -> None:
     assert call.call.approval is not None
+    if call.call.approval_timeout is not None:
+        call.call.approval.deadline = now + timedelta(seconds=call.call.approval_timeout)
     call.phase, call.deadline = "approval", call.call.approval.deadline
     chat.outbox.note(ApprovalRequested(approval=call.call.approval))
 
@@ -40,7 +42,7 @@ def _open_in_background(chat: ChatState, turn: OpenTurn, call: OpenCall, id: str
         call.deadline = now + timedelta(seconds=call.call.threshold or 0)
         launch(chat, job, now)
     else:
-        _request_approval(chat, job.held)
+        _request_approval(chat, job.held, now)
         jobs.stop_waiting(call)
         call.report.unapproved = True
 

@@ -145,6 +145,8 @@ class ChatState(Wire):
     # These belong to one run.
     replies: dict[str, Reply] = Field(default_factory=dict[str, Reply], exclude=True)
     unanswerable: dict[str, Failure] = Field(default_factory=dict[str, Failure], exclude=True)
+    awaited: list[str] = Field(default_factory=list[str], exclude=True)
+    """Ids that an `ask` waits on, and which may be in the backlog."""
     bulky: list[PromptInput | ReminderInput] = Field(
         default_factory=list[PromptInput | ReminderInput], exclude=True
     )

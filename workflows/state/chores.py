@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from ...protocol import limits
 from ...protocol.chores import (
     Chore,
     ChoreRequest,
@@ -22,7 +23,6 @@ from ...protocol.work import WRONG_STORE
 from . import prompts, signals, view
 from .chat import ChatState, OpenCall
 
-_BATCH = 100
 _NOTES = 500
 _NOTES_CARRIED = 10
 _LONGEST_RETRY_SECONDS = 30
@@ -54,7 +54,7 @@ def pending(chat: ChatState) -> Chore | None:
     if inbox.backlog.count and inbox.head is None:
         return Refill()
     if inquiries.look_up:
-        return LookUp(ids=inquiries.look_up[:_BATCH])
+        return LookUp(ids=inquiries.look_up[: limits.REPLIES_PER_CHORE])
     if inquiries.rewind_to is not None and chat.turn is None:
         return FindHead(turn=inquiries.rewind_to)
     return None
@@ -107,7 +107,9 @@ def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: d
                 inbox.queue.pop(prompt.id, None)
         case "refill":
             _refilled(chat, result.prompts or [])
-        case "take" if chore.ids is not None:
+        case "take" if chore.ids is None:
+            inquiries.look_up += [id for id in chat.awaited if id not in chat.replies]
+        case "take":
             id, act = inquiries.from_backlog.pop(0)
             for prompt in result.prompts or []:
                 prompts.steer(chat, prompt)

@@ -60,6 +60,7 @@ def await_reply(chat: ChatState, id: str) -> None:
     if id not in chat.replies and not chat.is_pending(id):
         chat.unanswerable.pop(id, None)
         chat.inquiries.look_up.append(id)
+        chat.awaited.append(id)
 
 
 def answer(chat: ChatState, id: str) -> Reply | None:

@@ -1,0 +1,103 @@
+"""What a worker's activities share: agents, the store, caches and connections."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from temporalio.client import Client
+
+from ..agents.agent import Agent
+from ..agents.mcp import McpPool
+from ..client.connection import Connection
+from ..client.settings import Settings
+from ..client.wakeful import Wakeful
+from ..models import Model, ModelError
+from ..protocol.errors import WakefulError
+from ..protocol.work import Tuning
+from ..store.store import Store
+from .cache import Cache
+from .masking import Mask
+from .roster import Roster
+from .slots import ToolSlots
+
+OWN_DEPS: Any = object()
+"""In place of a value for `deps`: each agent's own are entered."""
+
+
+class Runtime:
+    store: Store
+    cache: Cache
+    client: Wakeful
+    mcp: McpPool
+
+    def __init__(
+        self,
+        temporal: Client,
+        agents: Sequence[Agent],
+        settings: Settings,
+        *,
+        model: Model | None = None,
+        deps: Any = OWN_DEPS,
+    ) -> None:
+        self.temporal = temporal
+        self.settings = settings
+        self.roster = Roster(agents, settings.model, model)
+        self.tuning = Tuning(
+            rollover_events=settings.rollover_events,
+            heartbeat_timeout=settings.heartbeat_timeout or None,
+            watch_interval=settings.watch_interval,
+            abort_grace=settings.abort_grace,
+        )
+        declared = [name for skill in self.roster.skills for name in skill.secrets]
+        self.mask = Mask([os.environ.get(name, "") for name in (*declared, *Mask.ALWAYS)])
+        self.model_slots = asyncio.Semaphore(settings.max_model_requests)
+        self.tool_slots = ToolSlots(settings.max_tools)
+        self._deps = deps
+        self._running = False
+        for each in self.roster.models:
+            try:
+                each.check()
+            except ModelError as error:
+                raise WakefulError(error.message) from None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncGenerator[None]:
+        """Open everything, unless an outer use has. That lets a command report a failure before it serves."""
+        if self._running:
+            yield
+            return
+        async with AsyncExitStack() as stack:
+            self.store = await Store.open(self.settings.db, migrate=True)
+            stack.push_async_callback(self.store.close)
+            self.cache = Cache(self.store, self.settings.cache_megabytes)
+            self.client = Wakeful(Connection(self.temporal, self.settings, None, self.store))
+            self.mcp = await stack.enter_async_context(McpPool())
+            for model in self.roster.models:
+                stack.push_async_callback(model.aclose)
+            await self._enter_deps(stack)
+            self._running = True
+            stack.callback(setattr, self, "_running", False)
+            yield
+
+    async def _enter_deps(self, stack: AsyncExitStack) -> None:
+        given = self._deps
+        if isinstance(given, AbstractAsyncContextManager):
+            given = await stack.enter_async_context(given)  # pyright: ignore[reportUnknownVariableType, reportUnknownArgumentType]
+        entered: dict[int, Any] = {}
+        for served in self.roster.served.values():
+            deps = served.agent.deps
+            if given is not OWN_DEPS:
+                served.deps = given
+            elif deps is not None:
+                if id(deps) not in entered:
+                    try:
+                        opener = deps if isinstance(deps, AbstractAsyncContextManager) else deps()
+                        entered[id(deps)] = await stack.enter_async_context(opener)  # pyright: ignore[reportUnknownArgumentType]
+                    except Exception as error:
+                        cause = self.mask.text(f"{type(error).__name__}: {error}")
+                        raise WakefulError(
+                            f'The deps of agent "{served.agent.name}" failed to open: {cause}'
+                        ) from error
+                served.deps = entered[id(deps)]

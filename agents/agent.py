@@ -1,0 +1,81 @@
+"""An agent: what a chat's model is told, and what it can do."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ..models.interface import Model
+from ..protocol import limits
+from .limits import Limits
+from .mcp import McpServers
+from .skill import Hook, Skill
+from .tools import Tool
+
+OWN = "agent"
+"""The name of the skill that holds an agent's own instructions, tools and gate."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compaction:
+    threshold: int = 120_000
+    """Tokens in a request, past which older entries become a summary."""
+    keep: int = 20_000
+    """Tokens of the latest entries that stay word for word."""
+    instructions: str = ""
+    """Added to what the model is told when it writes the summary."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.keep <= self.threshold / 2 or self.threshold <= 0:
+            raise ValueError("Compaction needs a threshold above 0, and a keep of at most half of it.")
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    name: str
+    _: KW_ONLY
+    instructions: str | Hook = ""
+    description: str = ""
+    """What it is good for, as an agent that can delegate to it is told."""
+    model: str | Model | None = None
+    """By default, `WAKEFUL_MODEL`."""
+    fallback_model: str | Model | None = None
+    """Takes over for the rest of a turn in which `model` keeps failing."""
+    allowed_models: Sequence[str] | None = None
+    """The ids that a chat may choose. None allows any."""
+    tools: Sequence[Tool | Callable[..., Any]] = ()
+    skills: Sequence[Skill] = ()
+    delegates: Sequence["Agent | str"] = ()
+    mcp_servers: McpServers = ()
+    deps: AbstractAsyncContextManager[Any] | Callable[[], AbstractAsyncContextManager[Any]] | None = None
+    """Entered once for each worker. Tools and hooks get its value as `ctx.deps`."""
+
+    gate: Hook | None = None
+    on_reply: Hook | None = None
+    """Given each ended `Turn`, in order and at least once. It is retried until it returns."""
+    on_approval: Hook | None = None
+    """Given each `Approval` that begins to wait, in the same way."""
+
+    background: bool = False
+    """Whether tools that do not say are background tools."""
+    background_threshold: float = 1
+    """Seconds that the chat waits for a background call before the model gets a job id."""
+    limits: Limits = field(default_factory=Limits)
+    compaction: Compaction | None = field(default_factory=Compaction)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and 0 < len(self.name.strip()) <= limits.NAME_CHARS):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ValueError('An agent needs a name, as in Agent("clerk", instructions="...").')
+        self._check_each(
+            "skills", self.skills, (Skill,), "A built-in skill is called, as in skills=[alarms()]."
+        )
+        self._check_each("delegates", self.delegates, (Agent, str), "Give agents, or their names.")
+        for name in ("on_reply", "on_approval"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise TypeError(f'{name} of agent "{self.name}" must be a function.')
+        if self.background_threshold < 0:
+            raise ValueError("background_threshold is seconds, from 0 up.")
+
+    def _check_each(self, name: str, values: object, kinds: tuple[type, ...], fix: str) -> None:
+        if not isinstance(values, list | tuple) or not all(isinstance(each, kinds) for each in values):  # pyright: ignore[reportUnknownVariableType, reportUnknownArgumentType]
+            raise TypeError(f'{name} of agent "{self.name}" must be a list of {kinds[0].__name__}s. {fix}')

@@ -1,0 +1,86 @@
+"""A skill: a named bundle of instructions, tools and hooks."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from .tools import Tool, tool
+
+Hook = Callable[..., Any]
+"""Sync or async. It takes its subject, if it has one, and before that a `Context`, if it wants one."""
+
+HOOKS = (
+    "gate",
+    "before_step",
+    "allow_tools",
+    "after_turn",
+    "on_job_end",
+    "on_idle",
+    "on_compact",
+    "on_close",
+)
+
+
+class Blocked(Exception):
+    """Raise this in a gate to block the prompt. The message is the reason in its reply."""
+
+
+@dataclass(frozen=True, eq=False)
+class Skill:
+    name: str
+    _: KW_ONLY
+    instructions: str | Hook = ""
+    """Added to the system prompt. A function is called as each turn begins."""
+    tools: Sequence[Tool | Callable[..., Any]] = ()
+    enabled: bool = True
+    """Whether it is on in a chat that does not list its `skills`."""
+
+    gate: Hook | None = None
+    """Given a `Prompt`. Returns None to let it pass or new content to rewrite it, or raises `Blocked`."""
+    before_step: Hook | None = None
+    """Text that it returns is shown to the model as a note."""
+    allow_tools: Hook | None = None
+    """Given the names of all tools as a turn begins. Returns those that the turn may use, or None for all."""
+    after_turn: Hook | None = None
+    """Given the `Turn`, before the next begins."""
+    on_job_end: Hook | None = None
+    """Given a `JobResult`, between turns."""
+    on_idle: Hook | None = None
+    """Called when a turn leaves the chat with no queue and no jobs."""
+    on_compact: Hook | None = None
+    """Given the entries that a summary displaces."""
+    on_close: Hook | None = None
+    """Called when the chat is closed, to clean up."""
+
+    settings: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The environment variables that it needs, each with what it is for."""
+    secrets: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The same, for values that are masked wherever they would be stored."""
+
+    scope: Literal["chat", "caller"] = "chat"
+    """Whose `ctx.state` is. A chat with no caller has its own either way."""
+    version: int = 1
+    migrate: Callable[[dict[str, Any], int], Any] | None = None
+    """Given the whole state and its older version. Returns the state for this version."""
+
+    workflows: Sequence[type] = ()
+    """Temporal workflows of its own, which a worker that has the skill serves too."""
+    activities: Sequence[Callable[..., Any]] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]{1,64}", self.name):
+            raise ValueError(
+                f"{self.name!r} cannot name a skill. Use 1 to 64 letters, digits, dots or hyphens."
+            )
+        if self.scope not in ("chat", "caller"):
+            raise ValueError(f'The scope of skill "{self.name}" must be "chat" or "caller".')
+        for name in HOOKS:
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise TypeError(f'{name} of "{self.name}" must be a function.')
+        object.__setattr__(
+            self, "tools", tuple(each if isinstance(each, Tool) else tool(each) for each in self.tools)
+        )
+
+    def each_tool(self) -> list[Tool]:
+        return [each for each in self.tools if isinstance(each, Tool)]

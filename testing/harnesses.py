@@ -1,0 +1,139 @@
+"""A whole Wakeful in one process, on a clock that a test can move."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
+
+from temporalio.client import Client
+from temporalio.testing import WorkflowEnvironment
+
+from ..activities.runtime import OWN_DEPS, Runtime
+from ..agents import Agent
+from ..client import Chat, Wakeful
+from ..client.arguments import StartFields
+from ..client.connection import Connection
+from ..client.settings import Settings
+from ..models import Model
+from ..worker import worker_for
+from .scripted import Script, ScriptedModel
+from .servers import start_time_skipping_server
+
+
+class Harness:
+    """Get one from `harness`."""
+
+    client: Wakeful
+
+    def __init__(
+        self,
+        environment: WorkflowEnvironment,
+        settings: Settings,
+        agents: Sequence[Agent],
+        model: Model | None,
+        deps: Any,
+        options: dict[str, Any],
+    ) -> None:
+        self._environment = environment
+        self._agents = agents
+        self._deps = deps
+        self._options = options
+        self._worker = AsyncExitStack()
+        self.settings = settings
+        self.model = model
+        """The model that answers for every agent, if the harness was given one."""
+
+    def chat(self, id: str | None = None, **start: Unpack[StartFields]) -> Chat:
+        """As `Wakeful.chat`, with a new id if none is given."""
+        return self.client.chat(id or f"chat-{secrets.token_hex(6)}", **start)
+
+    async def now(self) -> datetime:
+        return await self._environment.get_current_time()
+
+    async def advance(self, duration: float | timedelta) -> None:
+        """Move the clock on. Turns that fall due on the way run at their own time.
+
+        A tool can await this too, to take that long in no time.
+        """
+        await self._environment.sleep(duration)
+
+    async def stop_worker(self) -> None:
+        """Stop the worker at once, cancelling what it runs. Signals still queue."""
+        await self._worker.aclose()
+
+    async def start_worker(self, agents: Agent | Sequence[Agent] | None = None) -> None:
+        """Start a fresh worker in place of the last, with other agents if a deploy is being tested."""
+        await self.stop_worker()
+        self._agents = _listed(agents) if agents else self._agents
+        runtime = Runtime(
+            self._environment.client, self._agents, self.settings, model=self.model, deps=self._deps
+        )
+        await self._worker.enter_async_context(runtime.running())
+        worker = worker_for(runtime, **self._options)
+        running = asyncio.create_task(worker.run())
+
+        async def stop() -> None:
+            stopping = asyncio.create_task(worker.shutdown())
+            try:
+                await running
+            finally:
+                stopping.cancel()
+
+        self._worker.push_async_callback(stop)
+
+
+def _listed(agents: Agent | Sequence[Agent]) -> Sequence[Agent]:
+    return [agents] if isinstance(agents, Agent) else agents
+
+
+@asynccontextmanager
+async def harness(
+    agents: Agent | Sequence[Agent],
+    *,
+    model: Model | Script | None = None,
+    deps: Any = OWN_DEPS,
+    temporal: Client | None = None,
+    db: str | None = None,
+    settings: dict[str, Any] | None = None,
+    **options: Any,
+) -> AsyncGenerator[Harness]:
+    """A time-skipping server, a worker, a store and a client, all gone at the end.
+
+    Args:
+        model: Answers for every agent. A list or a function is a `ScriptedModel`'s script.
+        deps: The value of `ctx.deps`, or an async context manager that gives it, in place of the agents' own.
+        temporal: A client of a real server to use instead. `advance` then really waits.
+        db: A store to use instead of a new SQLite file.
+        settings: Worker settings by name, such as `{"rollover_events": 1}` for `WAKEFUL_ROLLOVER_EVENTS`.
+        options: For `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
+    """
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="wakeful-")))
+        given: dict[str, Any] = {
+            "db": db or f"sqlite:///{folder / 'store.db'}",
+            "task_queue": f"wakeful-{secrets.token_hex(4)}",
+            "drain_seconds": 0,
+            "retry_delay": 0.01,
+        }
+        if temporal is None:
+            environment = await stack.enter_async_context(await start_time_skipping_server())
+            # Otherwise waiting for any workflow's result would let the clock run free.
+            stack.enter_context(environment.auto_time_skipping_disabled())
+            # A skip would miss heartbeats by the hour, and play out every retry of a watch on the way.
+            given |= {"heartbeat_timeout": 0, "watch_interval": 6 * 3600}
+        else:
+            environment = WorkflowEnvironment.from_client(temporal)
+        if model is not None and not isinstance(model, Model):
+            model = ScriptedModel(model)
+        loaded = Settings.load(**(given | (settings or {})))
+        made = Harness(environment, loaded, _listed(agents), model, deps, options)
+        stack.push_async_callback(made.stop_worker)
+        await made.start_worker()
+        connection = Connection(environment.client, loaded, None)
+        stack.push_async_callback(connection.close)
+        made.client = Wakeful(connection)
+        yield made

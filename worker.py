@@ -1,0 +1,88 @@
+"""Builds a plain Temporal worker that serves agents. Run as a script, it is `wakeful worker`."""
+
+import sys
+
+if __name__ == "__main__":
+    from wakeful.cli import main
+
+    sys.argv[1:1] = ["worker"]
+    sys.exit(main())
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from wakeful.activities.attempts import HEARTBEAT
+from wakeful.activities.definitions import Activities
+from wakeful.activities.runtime import Runtime
+from wakeful.agents import Agent
+from wakeful.client.settings import Settings
+from wakeful.models import Model
+from wakeful.workflows.chat import Chat
+from wakeful.workflows.jobs import BackgroundCall, Delivery, UserJob
+
+__all__ = ["build_worker"]
+
+WORKFLOWS: list[type] = [Chat, BackgroundCall, UserJob, Delivery]
+
+# The sandbox would import these again for every run. None holds state that a run could change.
+_PASSED_THROUGH = ("wakeful", "pydantic", "pydantic_core", "cronsim", "zoneinfo", "tzdata")
+
+
+def build_worker(
+    client: Client,
+    agents: Agent | Sequence[Agent],
+    *,
+    task_queue: str | None = None,
+    db: str | None = None,
+    model: Model | None = None,
+    **options: Any,
+) -> Worker:
+    """A worker for these agents and their delegates. It opens the store and `deps` when it is run.
+
+    Args:
+        task_queue: In place of `WAKEFUL_TASK_QUEUE`.
+        db: In place of `WAKEFUL_DB`.
+        model: In place of every agent's own.
+        options: For `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
+    """
+    settings = Settings.load(task_queue=task_queue, db=db)
+    served = [agents] if isinstance(agents, Agent) else agents
+    return worker_for(Runtime(client, served, settings, model=model), **options)
+
+
+def sandbox(runner: Any = None) -> Any:
+    if runner is not None and not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    restrictions = runner.restrictions if runner else SandboxRestrictions.default
+    return SandboxedWorkflowRunner(restrictions=restrictions.with_passthrough_modules(*_PASSED_THROUGH))
+
+
+def worker_for(runtime: Runtime, **options: Any) -> Worker:
+    settings, skills = runtime.settings, runtime.roster.skills
+    plugin = SimplePlugin(
+        "wakeful",
+        workflows=[*WORKFLOWS, *{each: None for skill in skills for each in skill.workflows}],
+        activities=[
+            *Activities(runtime).all(),
+            *{each: None for skill in skills for each in skill.activities},
+        ],
+        workflow_runner=sandbox,
+        run_context=runtime.running,
+    )
+    defaults: dict[str, Any] = {
+        "max_cached_workflows": settings.cached_chats,
+        "max_heartbeat_throttle_interval": HEARTBEAT,
+        "default_heartbeat_throttle_interval": HEARTBEAT,
+        "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
+    }
+    if "tuner" not in options:
+        # Running tools, and as many that wait for a turn, still leave every step a slot.
+        defaults["max_concurrent_activities"] = 2 * settings.max_tools + settings.max_model_requests + 100
+    options["plugins"] = [plugin, *options.get("plugins", ())]
+    return Worker(runtime.temporal, task_queue=settings.task_queue, **(defaults | options))
