@@ -1,1 +1,5 @@
-"""Placeholder."""
+"""The `wakeful` command."""
+
+from .app import main
+
+__all__ = ["main"]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from tests.support.mcp_http import Issuer, until
 from wakeful.agents.mcp import McpServer
-from wakeful.cli.mcp import app
+from wakeful.cli.commands.mcp import app
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,14 @@ import threading
 import webbrowser
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from ..output import fail
+
 if TYPE_CHECKING:
-    from ..agents.mcp import McpServer
+    from ...agents.mcp import McpServer
 
 T = TypeVar("T")
 
@@ -28,7 +30,7 @@ def login(
 ) -> None:
     """Log in, and save the tokens under .wakeful/ for workers started in this folder."""
     target = _find(server, file)
-    from ..agents.mcp import oauth
+    from ...agents.mcp import oauth
 
     def show(url: str) -> None:
         typer.echo(f"To log in, open this address on this machine: {url}")
@@ -45,45 +47,44 @@ def login(
 def logout(server: Server, file: File = None) -> None:
     """Delete the saved tokens, and ask the server to revoke them."""
     target = _find(server, file)
-    from ..agents.mcp import oauth
+    from ...agents.mcp import oauth
 
     had_tokens = _run("log out of", target, oauth.logout(target))
     typer.echo(f"Logged out of {target.label}." if had_tokens else f"No login is saved for {target.label}.")
 
 
 def _find(server: str, file: Path | None) -> "McpServer":
-    from ..agents.mcp.files import read_servers
-    from ..agents.mcp.servers import McpServer, require_sdk
-    from ..protocol.wire import explain
+    from ...agents.mcp.files import read_servers
+    from ...agents.mcp.servers import McpServer, require_sdk
+    from ...protocol.wire import explain
 
     problems: list[str] = []
     try:
         require_sdk()
         if file is None and "://" not in server:
-            _fail("Give the server's URL, or its name together with --file.")
+            fail("Give the server's URL, or its name together with --file.")
         if file is None:
             return McpServer(server)
         servers = [each for each in read_servers(file, problems.append) if each.url]
     except (ImportError, ValueError) as error:
-        _fail(explain(error))
+        fail(explain(error))
     matches = [each for each in servers if server in (each.name, each.url)]
     if not matches:
         names = ", ".join(each.label for each in servers) or "none"
-        _fail("\n".join([*problems, f"{file} has no such server with a URL. It has: {names}."]))
+        fail("\n".join([*problems, f"{file} has no such server with a URL. It has: {names}."]))
     return matches[0]
 
 
 def _run(action: str, server: "McpServer", work: Coroutine[Any, Any, T]) -> T:
-    from ..agents.mcp.redaction import Redactor
+    from ...agents.mcp.redaction import Redactor
 
     redact = Redactor(server)
     try:
         return redact.context().run(asyncio.run, work)
     except Exception as error:
         why = "".join(char for char in redact(str(error)) if char.isprintable())
-        _fail(f"Could not {action} {server.label}: {why}")
+        fail(f"Could not {action} {server.label}: {why}")
 
 
-def _fail(message: str) -> NoReturn:
-    typer.echo(message, err=True)
-    raise typer.Exit(1)
+def register(root: typer.Typer) -> None:
+    root.add_typer(app, name="mcp", rich_help_panel="Set up")

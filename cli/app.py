@@ -1,0 +1,44 @@
+"""Gathers the commands into one program."""
+
+import pkgutil
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from . import commands
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"wakeful {version('wakeful')}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        name="wakeful",
+        no_args_is_help=True,
+        rich_markup_mode="markdown",
+        # Its tracebacks can show local variables, and those hold keys.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+    @app.callback()
+    def wakeful(  # pyright: ignore[reportUnusedFunction]
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
+        """Run long-lived agents on Temporal, and talk to them."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    build_app()(prog_name="wakeful")
