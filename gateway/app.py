@@ -1,0 +1,31 @@
+"""The gateway as an ASGI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+
+from ..client import Wakeful
+from . import a2a
+from .guard import Guard
+from .problems import answer_errors
+from .settings import GatewaySettings
+from .tokens import Verifier
+
+
+def create_app(wakeful: Wakeful, settings: GatewaySettings | None = None) -> FastAPI:
+    """HTTP routes, A2A and the console, on a connected client. Settings come from the environment."""
+    settings = settings or GatewaySettings.load()
+    app = FastAPI(title="Wakeful", version=version("wakeful"), docs_url=None, redoc_url=None)
+    answer_errors(app)
+    a2a.mount(app, wakeful, settings)
+    app.add_middleware(Guard, settings=settings, verifier=Verifier(settings))
+    if settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.allowed_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
+        )
+    return app

@@ -1,0 +1,116 @@
+"""What every request passes before any route sees it: origin, token, rate and size."""
+
+import math
+import time
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from cachetools import TTLCache
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .callers import Caller
+from .problems import Refusal
+from .settings import GatewaySettings
+from .tokens import Verifier
+
+_PUBLIC = ("/", "/healthz", "/readyz", "/openapi.json")
+_PUBLIC_FOLDERS = ("/console/", "/.well-known/")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Guard:
+    """ASGI middleware. A route is private unless it is listed here, so a new one cannot be left open."""
+
+    def __init__(self, app: ASGIApp, settings: GatewaySettings, verifier: Verifier) -> None:
+        self._app = app
+        self._settings = settings
+        self._verifier = verifier
+        # A bucket that has been left for a minute is full, which is the same as having none.
+        self._buckets = TTLCache[str | None, tuple[float, float]](maxsize=100_000, ttl=60)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            receive = await self._admit(scope, receive)
+        except Refusal as refusal:
+            return await refusal.response()(scope, receive, send_with_headers)
+        if scope["path"].startswith("/v1/"):
+            # Routes decode their own parameters, so that an id may hold a slash.
+            scope["path"] = scope["raw_path"].decode("latin-1")
+        await self._app(scope, receive, send_with_headers)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        headers, path = Headers(scope=scope), scope["path"]
+        if not self._settings.authenticates:
+            self._check_local(headers)
+        if scope["method"] in ("GET", "HEAD") and (path in _PUBLIC or path.startswith(_PUBLIC_FOLDERS)):
+            return receive
+        caller = scope["wakeful.caller"] = await self._verifier.caller(headers.get("authorization", ""))
+        self._count(caller)
+        return await self._bounded(headers, receive)
+
+    def _check_local(self, headers: Headers) -> None:
+        """With no token to ask for, this is all that keeps out the other pages in the user's browser."""
+        host, name = headers.get("host", ""), ""
+        with suppress(ValueError):
+            name = urlsplit(f"//{host}").hostname or ""
+        if not is_loopback(name):
+            raise Refusal(403, "forbidden", "With no authentication, Host must be localhost or 127.0.0.1.")
+        if headers.get("origin") not in (None, f"http://{host}", *self._settings.allowed_origins):
+            raise Refusal(403, "forbidden", "This Origin is not allowed. Add it to WAKEFUL_ALLOWED_ORIGINS.")
+
+    def _count(self, caller: Caller) -> None:
+        most, now = self._settings.requests_per_minute, time.monotonic()
+        left, then = self._buckets.get(caller.id, (most, now))
+        left = min(most, left + (now - then) * most / 60)
+        if left < 1:
+            wait = math.ceil((1 - left) * 60 / most)
+            message = f"Over {most} requests a minute. Try again in {wait} s."
+            raise Refusal(429, "rate_limited", message, {"Retry-After": str(wait)})
+        self._buckets[caller.id] = (left - 1, now)
+
+    async def _bounded(self, headers: Headers, receive: Receive) -> Receive:
+        """Read the body here, since a route would turn an error in mid-read into one of its own."""
+        most = self._settings.max_body_bytes
+        too_large = Refusal(413, "too_large", f"The body is over {most} bytes. Send less at a time.")
+        if int(headers.get("content-length", 0)) > most:
+            raise too_large
+        body = bytearray()
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > most:
+                raise too_large
+            if not message.get("more_body"):
+                message = {"type": "http.request", "body": bytes(body)}
+                break
+        unread = [message]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return replay

@@ -1,0 +1,78 @@
+"""The gateway on a port."""
+
+import asyncio
+import socket
+from collections.abc import AsyncGenerator, Generator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from ..client import Wakeful, WakefulError
+from .app import create_app
+from .guard import is_loopback
+from .settings import GatewaySettings
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.ready = asyncio.Event()
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        """Signals belong to the program that the gateway is a part of."""
+        yield
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Hang up at once: a stream never ends by itself, and every request is safe to repeat."""
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        for task in self.server_state.tasks:
+            task.get_loop().call_later(1, task.cancel)
+        await super().shutdown(sockets)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise WakefulError(
+            f"Cannot listen on {host}:{port}: {error}. Give another --host or --port."
+        ) from None
+
+
+@asynccontextmanager
+async def serving(
+    wakeful: Wakeful, *, host: str = "127.0.0.1", port: int = 8000, settings: GatewaySettings | None = None
+) -> AsyncGenerator[str]:
+    """Serve in the background, and yield the gateway's URL. Port 0 takes a free one."""
+    settings = settings or GatewaySettings.load()
+    if not settings.authenticates and not is_loopback(host):
+        raise WakefulError(
+            f"With no authentication, the gateway listens on loopback only, not on {host}. "
+            "Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY, with WAKEFUL_JWT_ISSUER and WAKEFUL_JWT_AUDIENCE."
+        )
+    with _listen(host, port) as listener:
+        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
+        app = create_app(wakeful, settings.model_copy(update={"public_url": settings.public_url or url}))
+        server = _Server(
+            uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
+        )
+        running = asyncio.create_task(server.serve([listener]))
+        ready = asyncio.create_task(server.ready.wait())
+        try:
+            await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
+            if running.done():
+                raise WakefulError("The gateway did not start. The log above says why.")
+            yield url
+        finally:
+            ready.cancel()
+            server.should_exit = True
+            await running

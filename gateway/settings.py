@@ -1,0 +1,102 @@
+"""The gateway's environment variables."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from ..protocol.errors import WakefulError
+
+CallerField = Literal[
+    "agent",
+    "model",
+    "instructions",
+    "skills",
+    "context",
+    "metadata",
+    "idle_timeout",
+    "max_self_wakes",
+    "max_steps",
+    "max_tokens",
+]
+Algorithm = Literal[
+    "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA",
+    "HS256", "HS384", "HS512",
+]  # fmt: skip
+
+
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _web_address(value: str) -> str:
+    if not value.strip().startswith(("http://", "https://")):
+        raise ValueError("must begin with http:// or https://")
+    return value.strip()
+
+
+Listed = BeforeValidator(_split)
+Url = Annotated[str, AfterValidator(_web_address)]
+BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
+
+
+class GatewaySettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True)
+
+    jwks_url: Url | None = None
+    jwt_key: SecretStr | None = None
+    """A public key in PEM form, or the shared secret of an HS algorithm."""
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    jwt_algorithms: Annotated[list[Algorithm], NoDecode, Listed] = Field(
+        default=["RS256", "ES256"], min_length=1
+    )
+
+    caller_fields: Annotated[list[CallerField], NoDecode, Listed] = []
+    """The start fields and settings that a caller may give."""
+    allowed_origins: Annotated[list[BaseUrl], NoDecode, Listed] = []
+    """Web pages on other origins that may call the gateway."""
+
+    max_body_bytes: int = Field(default=32_000_000, ge=1)
+    requests_per_minute: int = Field(default=1_200, ge=1)
+    max_streams: int = Field(default=200, ge=1)
+    """Event streams that one caller may hold open."""
+    backend_timeout: float = Field(default=10, gt=0)
+    """Seconds that a request waits for Temporal, a worker or the store."""
+    send_timeout: float = Field(default=30, gt=0)
+    """Seconds after which a subscriber that takes no more bytes is dropped."""
+
+    public_url: BaseUrl | None = None
+    temporal_ui_url: BaseUrl | None = None
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.jwks_url or self.jwt_key)
+
+    @model_validator(mode="after")
+    def _verifies_fully_or_not_at_all(self) -> Self:
+        if self.jwks_url and self.jwt_key:
+            raise ValueError("Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY, not both")
+        if self.authenticates and not (self.jwt_issuer and self.jwt_audience):
+            raise ValueError(
+                "Set WAKEFUL_JWT_ISSUER and WAKEFUL_JWT_AUDIENCE too: every token must name both"
+            )
+        if not self.authenticates and (self.jwt_issuer or self.jwt_audience):
+            raise ValueError("Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY too, or no token can be verified")
+        shared = {name.startswith("HS") for name in self.jwt_algorithms}
+        if True in shared and (False in shared or self.jwks_url):
+            raise ValueError("WAKEFUL_JWT_ALGORITHMS: HS algorithms go alone, and with WAKEFUL_JWT_KEY")
+        return self
+
+    @classmethod
+    def load(cls, **given: object) -> Self:
+        """The environment's settings, under those of `given` that are not None."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})  # pyright: ignore[reportArgumentType]
+        except ValidationError as error:
+            problems = (
+                (f"WAKEFUL_{str(each['loc'][0]).upper()}: " if each["loc"] else "")
+                + each["msg"].removeprefix("Value error, ")
+                for each in error.errors()
+            )
+            raise WakefulError("; ".join(problems) + ".") from None
