@@ -8,6 +8,7 @@ from ..models.interface import Message
 from ..protocol.content import Block
 from ..protocol.transcript import AnswerEntry, Entry
 from .rendering import Rendering, blocks_of
+from .tool_search import loaded_after
 
 _CHARS_PER_TOKEN = 4
 _TOKENS_PER_FILE = 2_000
@@ -33,7 +34,9 @@ class Path:
     omitted: dict[str, int] = field(default_factory=dict[str, int])
     """For each entry that was refused, how many characters of its text are still sent."""
     edit: str = ""
-    """Names the changes to earlier messages so far. Thinking from before one is no longer valid."""
+    """Names the changes to earlier messages and to tools so far. Thinking from before one is no longer valid."""
+    loaded: tuple[str, ...] = ()
+    """The deferred tools that searches have found, the latest last."""
     tokens: int = 0
     memory: int = 0
     call_ids: set[str] = field(default_factory=set[str])
@@ -42,11 +45,14 @@ class Path:
     """The last rendering, if there is one, so that the next has only to add to it."""
 
     def extended(self, new: list[Entry], head: str | None) -> "Path":
-        omitted, edit, tokens = self.omitted, self.edit, self.tokens
+        omitted, edit, tokens, loaded = self.omitted, self.edit, self.tokens, self.loaded
         for entry in new:
             tokens += estimate_tokens(entry)
             if entry.kind == "answer":
                 self.call_ids.update(call.id for call in entry.calls)
+            elif entry.kind == "results":
+                before, loaded = loaded, loaded_after(loaded, entry)
+                edit += entry.id if set(loaded) != set(before) else ""
             elif entry.kind == "summary":
                 edit = entry.id
             elif entry.kind == "omission":
@@ -64,6 +70,7 @@ class Path:
             entries=entries,
             omitted=omitted,
             edit=edit,
+            loaded=loaded,
             tokens=tokens,
             memory=memory,
             rendered=rendered,
