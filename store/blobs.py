@@ -11,7 +11,8 @@ from .tables import blobs
 from .upserts import Upsert
 
 _PUT = Upsert(blobs, replace=False)
-_GET = select(blobs.c.chat_id, blobs.c.body).where(blobs.c.id == bindparam("blob"))
+_ANY = select(blobs.c.body).where(blobs.c.id == bindparam("blob")).limit(1)
+_OWN = _ANY.where(blobs.c.chat_id == bindparam("chat"))
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Blob:
 
 def get(connection: Connection, chat_id: str | None, id: str) -> Any:
     """Raises KeyError if there is none, or if it is not the given chat's."""
-    row = connection.execute(_GET, {"blob": id}).first()
-    if row is None or chat_id not in (None, row.chat_id):
+    row = connection.execute(_ANY if chat_id is None else _OWN, {"blob": id, "chat": chat_id}).first()
+    if row is None:
         raise KeyError(id)
     return row.body

@@ -4,6 +4,7 @@ import json
 import time
 from datetime import UTC, datetime
 from hashlib import sha256
+from typing import Any
 
 from pydantic import JsonValue
 from sqlalchemy import Connection, select, tuple_, update
@@ -11,7 +12,8 @@ from sqlalchemy import Connection, select, tuple_, update
 from ..protocol.prompts import Usage
 from ..protocol.status import ChatInfo
 from ..protocol.wire import Json
-from .tables import chats
+from . import entries, search
+from .tables import REMAINS, chats, deleted
 from .transaction import ChatRow, ChatTransaction, read_row
 from .upserts import Upsert
 
@@ -25,20 +27,35 @@ def owner_of(caller: JsonValue) -> str | None:
     return None if caller is None else sha256(json.dumps(caller, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def create_and_lock(connection: Connection, chat_id: str) -> ChatRow:
+def blank_row(chat_id: str) -> dict[str, Any]:
     now = time.time()
-    counts = dict.fromkeys(("turns", "state_at", "cursor", "pruned", "tree_tokens", "delegations"), 0)
-    blank = {
+    counts = (
+        "turns",
+        "state_at",
+        "cursor",
+        "first_cursor",
+        "pruned",
+        "appended",
+        "indexed",
+        "tree_tokens",
+        "delegations",
+    )
+    return dict.fromkeys(counts, 0) | {
+        "id": chat_id,
         "life": "",
         "root": chat_id,
         "settings": "",
         "state": "idle",
+        "index_era": entries.new_id(),
         "created_at": now,
         "updated_at": now,
     }
-    _CREATE(connection, {"id": chat_id} | blank | counts)
-    row = read_row(connection, chat_id, lock=True)
-    assert row is not None
+
+
+def create_and_lock(connection: Connection, chat_id: str) -> ChatRow:
+    while (row := read_row(connection, chat_id, lock=True)) is None:
+        first = connection.scalar(select(deleted.c.cursor).where(deleted.c.id == chat_id)) or 0
+        _CREATE(connection, blank_row(chat_id) | dict.fromkeys(("cursor", "first_cursor", "pruned"), first))
     return row
 
 
@@ -48,11 +65,17 @@ def opening(tx: ChatTransaction) -> Json | None:
 
 def save_opening(tx: ChatTransaction, opened: Json, caller: JsonValue) -> None:
     values = {"opened": opened, "owner": owner_of(caller), "parent": tx.row.parent, "root": tx.row.root}
-    tx.connection.execute(update(chats).where(chats.c.id == tx.row.id).values(values))
+    this = chats.c.id == tx.row.id
+    # The index's terms are made from the owner.
+    if tx.row.appended and tx.connection.scalar(
+        select(chats.c.owner.is_distinct_from(owner_of(caller))).where(this)
+    ):
+        search.clear(tx.connection, tx.row.id)
+    tx.connection.execute(update(chats).where(this).values(values))
 
 
 def spend(tx: ChatTransaction, usage: Usage) -> None:
-    """A delegation locks its own row and then its root's, and a root never locks another, so none deadlock."""
+    """A delegation locks its own row, then its root's, and a root never locks another, so none deadlock."""
     tx.row.usage = (Usage.model_validate(tx.row.usage or {}) + usage).wire()
     tx.row.tree_tokens += usage.total_tokens
     if tx.row.root != tx.row.id:
@@ -102,5 +125,5 @@ def listing(
             created_at=datetime.fromtimestamp(row.created_at, UTC),
             updated_at=datetime.fromtimestamp(row.updated_at, UTC),
         )
-        for row in connection.execute(query.limit(limit))
+        for row in connection.execute(query.where(chats.c.state != REMAINS).limit(limit))
     ]

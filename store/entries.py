@@ -24,7 +24,10 @@ _path = _head.union_all(
         _head.c.distance < bindparam("most", type_=Integer),
     )
 )
-_PATH = select(entries.c.body).join(_path, _path.c.id == entries.c.id).order_by(_path.c.distance.desc())
+# A subquery and not a join, for which PostgreSQL may choose to scan every entry.
+_body = select(entries.c.body).where(entries.c.id == _path.c.id).scalar_subquery()
+_PATH = select(_body).select_from(_path).order_by(_path.c.distance.desc())
+_PATH_IDS = select(_path.c.id)
 
 
 def new_id() -> str:
@@ -39,9 +42,17 @@ def append(tx: ChatTransaction, head: str | None, turn: int, new: list[Entry]) -
         head = entry.id
     if new:
         rows = [
-            {"id": e.id, "chat_id": e.chat_id, "parent": e.parent, "kind": e.kind, "body": e.wire()}
-            for e in new
+            {
+                "id": e.id,
+                "chat_id": e.chat_id,
+                "parent": e.parent,
+                "position": position,
+                "kind": e.kind,
+                "body": e.wire(),
+            }
+            for position, e in enumerate(new, tx.row.appended + 1)
         ]
+        tx.row.appended += len(new)
         tx.connection.execute(_ADD, rows)
     tx.row.head = head
     return head
@@ -58,6 +69,11 @@ def path(
     """Entries up to the head, oldest first. The walk stops short of `known`, at a summary, or at `most`."""
     bounds = {"known": known or "", "last_kind": "summary" if to_summary else "", "most": most or 2**31 - 1}
     return [ENTRY.validate_python(body) for body in connection.scalars(_PATH, {"head": head} | bounds)]
+
+
+def path_ids(connection: Connection, head: str) -> list[str]:
+    bounds = {"head": head, "known": "", "last_kind": "", "most": 2**31 - 1}
+    return list(connection.scalars(_PATH_IDS, bounds))
 
 
 def by_ids(connection: Connection, ids: list[str]) -> list[Entry]:

@@ -11,6 +11,10 @@ class WrongStore(StoreError):
     """The store is not the one that holds this chat."""
 
 
+class WrongKey(StoreError):
+    """An encryption key is malformed, or the one that some data needs is missing."""
+
+
 class CursorError(WakefulError):
     """The events after a cursor have been pruned, or the cursor is not one of this chat's."""
 

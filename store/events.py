@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from ..protocol.events import EVENT, Event
+from .columns import SECRETS
 from .errors import CursorError
-from .tables import chats, events
+from .tables import chats, deleted, events
 from .transaction import ChatTransaction
 
 PAGE = 500
@@ -21,27 +22,38 @@ _DELTAS = select(events.c.cursor, events.c.body).where(_AFTER, _IS_DELTA).order_
 _DELETE_DELTAS = delete(events).where(_AFTER, _IS_DELTA)
 _DELETE_RANGE = delete(events).where(_AFTER, events.c.cursor < bindparam("before"))
 _REWRITE = update(events).where(events.c.chat_id == bindparam("chat"), events.c.cursor == bindparam("last"))
-_BOUNDS = select(chats.c.pruned, chats.c.cursor).where(chats.c.id == bindparam("chat"))
+_BOUNDS = select(chats.c.first_cursor, chats.c.pruned, chats.c.cursor).where(chats.c.id == bindparam("chat"))
+_DELETED = select(deleted.c.cursor).where(deleted.c.id == bindparam("chat"))
 _KEYS = select(events.c.key).where(
     events.c.chat_id == bindparam("chat"), events.c.key.in_(bindparam("keys", expanding=True))
 )
 
 
 def known_keys(tx: ChatTransaction, keys: list[str]) -> set[str]:
-    return set(tx.connection.scalars(_KEYS, {"chat": tx.row.id, "keys": keys}))
+    found = set(tx.connection.scalars(_KEYS, {"chat": tx.row.id, "keys": keys}))
+    return {key for key in keys if found and SECRETS[tx.connection.dialect].hash(key) in found}
+
+
+def _bounds(connection: Connection, chat_id: str) -> tuple[int, int, int]:
+    if row := connection.execute(_BOUNDS, {"chat": chat_id}).first():
+        return row.first_cursor, row.pruned, row.cursor
+    last = connection.scalar(_DELETED, {"chat": chat_id}) or 0
+    return last, last, last
 
 
 def latest_cursor(connection: Connection, chat_id: str) -> int:
-    bounds = connection.execute(_BOUNDS, {"chat": chat_id}).first()
-    return bounds.cursor if bounds else 0
+    return _bounds(connection, chat_id)[2]
 
 
 def page(connection: Connection, chat_id: str, after: int | None) -> list[Event]:
     """The next events after a cursor, or from the oldest that is kept."""
     rows = connection.execute(_PAGE, {"chat": chat_id, "after": after or 0}).all()
-    # Read second, so that a pruning between the two reads is seen.
-    pruned, latest = connection.execute(_BOUNDS, {"chat": chat_id}).first() or (0, 0)
-    if after is not None and not pruned <= after <= latest:
+    first, pruned, latest = _bounds(connection, chat_id)
+    if after and 0 < after < first:
+        raise CursorError(
+            f'Cursor {after} is of a chat "{chat_id}" that was deleted. Follow its events with no cursor.'
+        )
+    if after is not None and not pruned <= (after or first) <= latest:
         why = "has been pruned" if 0 <= after < pruned else "is not one of its cursors"
         raise CursorError(
             f'Cursor {after} of chat "{chat_id}" {why}: it has {pruned} to {latest}. '

@@ -1,10 +1,10 @@
 """How each prompt and each turn ended."""
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select, update
 
 from ..protocol.prompts import Reply
 from ..protocol.transcript import Turn
-from .tables import outcomes, turns
+from .tables import chats, entries, outcomes, turns
 from .transaction import ChatTransaction
 from .upserts import Upsert
 
@@ -42,7 +42,15 @@ def save_turn(tx: ChatTransaction, turn: Turn) -> None:
 
 
 def save_origin(tx: ChatTransaction) -> None:
-    """Turn 0 is where a fork began."""
+    """Turn 0 is where a fork began. Raises LookupError if its source is deleted at that very moment."""
+    if tx.row.head is not None:
+        writer = select(entries.c.chat_id).where(entries.c.id == tx.row.head).scalar_subquery()
+        # A deletion either waits for this lock and then sees the fork, or has taken the row away.
+        shared = select(chats.c.id).where(chats.c.id == writer).with_for_update(read=True)
+        if (source := tx.connection.scalar(shared)) is None:
+            tx.row.head = None
+            raise LookupError("fork_from: that chat has just been deleted")
+        tx.connection.execute(update(chats).where(chats.c.id == tx.row.id).values(source=source))
     _PUT_TURN(tx.connection, {"chat_id": tx.row.id, "number": 0, "head": tx.row.head, "body": None})
 
 

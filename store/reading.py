@@ -1,9 +1,10 @@
 """A chat's transcript, a page at a time."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from ..protocol.transcript import Entry
 from . import entries, outcomes
+from .tables import chats
 from .transaction import read_row
 
 
@@ -28,10 +29,10 @@ def transcript(
 
 def lineage(connection: Connection, chat_id: str) -> list[str]:
     """The chat, the one that it was forked from, and so on."""
-    chats = [chat_id]
-    while origin := outcomes.head_after(connection, chats[-1], 0):
-        source = [entry.chat_id for entry in entries.by_ids(connection, [origin])]
-        if not source or source[0] in chats:
-            break
-        chats += source
-    return chats
+    found = [chat_id]
+    while (source := connection.scalar(select(chats.c.source).where(chats.c.id == found[-1]))) not in (
+        None,
+        *found,
+    ):
+        found.append(str(source))
+    return found

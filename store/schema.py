@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, select, text
+from sqlalchemy import Connection, Text, inspect, select, text, update
 
 from . import tables
+from .columns import SEALED, SECRETS
 from .errors import StoreError
 
 REVISION = "0001"
@@ -20,11 +21,14 @@ def _revision(connection: Connection) -> str | None:
 def prepare(connection: Connection, name: str, *, migrate: bool) -> str:
     """Check the schema, in a write transaction if it may be migrated, and return the store's id."""
     if migrate and connection.dialect.name == "postgresql":
+        # Importing Alembic and migrating may take longer than any other transaction is given.
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     found = _revision(connection)
     if found is not None and found > REVISION:
         raise StoreError(
-            f"The store at {name} has schema {found}, and this Wakeful knows up to {REVISION}. Upgrade Wakeful."
+            f"The store at {name} has schema {found}, and this Wakeful knows up to {REVISION}. "
+            "Upgrade Wakeful."
         )
     if found != REVISION and not migrate:
         raise StoreError(
@@ -33,7 +37,17 @@ def prepare(connection: Connection, name: str, *, migrate: bool) -> str:
         )
     if found != REVISION:
         _upgrade(connection)
-    return connection.execute(select(tables.store.c.id)).scalar_one()
+    return _unlock(connection, may_write=migrate)
+
+
+def _unlock(connection: Connection, *, may_write: bool) -> str:
+    """The hash key is encrypted like any content, so reading it is also the check of the keys."""
+    store, secrets = tables.store, SECRETS[connection.dialect]
+    row = connection.execute(select(store, store.c.hash_key.cast(Text).label("stored"))).one()
+    secrets.hash_key = bytes.fromhex(row.hash_key)
+    if may_write and secrets.keys and not row.stored.startswith(SEALED):
+        connection.execute(update(store).values(hash_key=row.hash_key))
+    return row.id
 
 
 def _upgrade(connection: Connection) -> None:

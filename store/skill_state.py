@@ -30,9 +30,14 @@ def read(
 ) -> dict[str, Any]:
     """One key, or all with a prefix; and in either case the version."""
     keys = skill_state.c.key
+    # A prefix is checked again below, since LIKE ignores case on SQLite.
     wanted = keys == key if key is not None else keys.startswith(prefix, autoescape=True)
     query = select(keys, skill_state.c.value).where(_of(owner, skill), wanted | (keys == VERSION))
-    return {row.key: row.value for row in connection.execute(query)}
+    return {
+        row.key: row.value
+        for row in connection.execute(query)
+        if key is not None or row.key == VERSION or row.key.startswith(prefix)
+    }
 
 
 def write(connection: Connection, owner: str, skill: str, changes: dict[str, Any]) -> None:

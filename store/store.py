@@ -5,11 +5,13 @@ from typing import Self, TypeVar
 
 from sqlalchemy import Connection
 
+from ..protocol.transcript import Entry
 from ..protocol.work import ChatRef
-from . import schema
+from . import schema, search
 from .database import Database
 from .errors import Superseded, WrongStore
 from .feed import Feed
+from .keys import Keys
 from .transaction import ChatTransaction, read_row
 
 T = TypeVar("T")
@@ -23,9 +25,9 @@ class Store:
         self.read = database.read
 
     @classmethod
-    async def open(cls, url: str, *, migrate: bool) -> Self:
+    async def open(cls, url: str, *, migrate: bool, keys: Keys | None = None) -> Self:
         """Only a worker may `migrate`, which also makes a new store. A client takes it as it is."""
-        database = Database(url, create=migrate)
+        database = Database(url, create=migrate, keys=keys)
         try:
             run = database.write if migrate else database.read
             return cls(database, await run(lambda c: schema.prepare(c, database.name, migrate=migrate)))
@@ -47,7 +49,7 @@ class Store:
     async def write(self, chat: ChatRef, change: Callable[[ChatTransaction], T]) -> T:
         self.expect(chat.store, chat.id)
 
-        def locked(connection: Connection) -> tuple[T, int]:
+        def locked(connection: Connection) -> T:
             row = read_row(connection, chat.id, lock=True)
             if row is None:
                 raise WrongStore(
@@ -59,8 +61,18 @@ class Store:
             transaction = ChatTransaction(connection, row, chat.now)
             result = change(transaction)
             transaction.finish()
-            return result, row.cursor
+            return result
 
-        result, cursor = await self.database.write(locked)
-        self.feed.advance(chat.id, cursor)
-        return result
+        return await self.database.write(locked)
+
+    async def search(
+        self, query: str, *, chat_id: str, before_turn: int, owner: str | None, limit: int
+    ) -> list[Entry]:
+        """The best matches in a chat before `before_turn` and, with `owner`, in that caller's chats."""
+        while batches := await self.read(lambda c: search.unindexed(c, chat_id, owner)):
+            await self.database.write(lambda c: search.add(c, batches))
+        return await self.read(
+            lambda c: search.find(
+                c, query, chat_id=chat_id, before_turn=before_turn, owner=owner, limit=limit
+            )
+        )

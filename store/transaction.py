@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from ..protocol.events import Event, StateChanged
 from ..protocol.status import State
 from ..protocol.wire import Json
+from .database import note_cursor
 from .tables import chats, events
 
 
@@ -27,6 +28,7 @@ class ChatRow:
     state: State
     state_at: float
     cursor: int
+    appended: int
     max_tokens: int | None
     tree_tokens: int
     delegations: int
@@ -82,6 +84,7 @@ class ChatTransaction:
         if self._events:
             self.connection.execute(_ADD_EVENTS, self._events)
             self._events = []
+            note_cursor(self.connection, self.row.id, self.row.cursor)
 
     def finish(self) -> None:
         self.flush_events()

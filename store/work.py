@@ -1,5 +1,6 @@
 """One row for each step, call and run of hooks: which attempt owns it, and what it has saved."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +64,9 @@ class Attempt:
         self._write(tx, {"progress": progress})
 
     def save_result(self, tx: ChatTransaction, result: Json, content: list[Block] | None = None) -> None:
-        self._write(tx, {"result": result, "content": content, "progress": None})
+        """Only a call has `content`, which a later step reads, however much later."""
+        step_at = time.time() if content is None else None
+        self._write(tx, {"result": result, "content": content, "progress": None, "step_at": step_at})
 
     def _write(self, tx: ChatTransaction, values: dict[str, Any]) -> None:
         owner = {"chat": tx.row.id, "work": self.key, "by_run": self.run, "by_attempt": self.number}

@@ -1,0 +1,77 @@
+"""Column types that encrypt, hash or escape a value on its way to the database."""
+
+import base64
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Dialect, Text, TypeDecorator
+
+from .keys import Keys, missing_key
+
+SEALED = "!"
+"""Starts an encrypted value, and no JSON."""
+
+
+@dataclass
+class Secrets:
+    keys: Keys | None
+    hash_key: bytes = b""
+    """The store's own, for life. It is kept as content, so a rotation of keys changes no hash."""
+
+    def seal(self, plain: bytes) -> str:
+        return SEALED + base64.b64encode(self.keys.seal(plain)).decode() if self.keys else plain.decode()
+
+    def open(self, text: str) -> bytes:
+        if not text.startswith(SEALED):
+            return text.encode()
+        sealed = base64.b64decode(text[1:])
+        if self.keys is None:
+            raise missing_key(sealed)
+        return self.keys.open(sealed)
+
+    def hash(self, text: str, size: int = 16) -> str:
+        assert self.hash_key
+        return blake2b(text.encode(errors="surrogatepass"), key=self.hash_key, digest_size=size).hexdigest()
+
+
+SECRETS = WeakKeyDictionary[Dialect, Secrets]()
+"""A column type is told only the dialect, of which each engine has its own."""
+
+
+class Content(TypeDecorator[Any]):
+    """JSON kept as text, since PostgreSQL's jsonb refuses NUL and reorders keys, which breaks caching."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else SECRETS[dialect].seal(to_json(value))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else from_json(SECRETS[dialect].open(value))
+
+
+class Hashed(TypeDecorator[str]):
+    """A value that is only looked up. A plain hash of content would confirm a guess; a keyed one cannot."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else SECRETS[dialect].hash(value)
+
+
+class Name(TypeDecorator[str]):
+    """An id that a user chose. It may hold NUL, which PostgreSQL's text cannot."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\1", "\1b").replace("\0", "\1a")
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\1a", "\0").replace("\1b", "\1")
