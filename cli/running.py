@@ -41,3 +41,17 @@ def with_client(body: Callable[["Wakeful"], Awaitable[T]]) -> T:
             return await body(wakeful)
 
     return run(connected())
+
+
+async def first_of(*waits: Coroutine[Any, Any, Any]) -> Any:
+    """The result of the one that ends first, once the others have been cancelled and have ended."""
+    import asyncio
+
+    tasks = [asyncio.create_task(wait) for wait in waits]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task in done).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

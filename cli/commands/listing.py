@@ -1,0 +1,134 @@
+"""The commands that say where chats stand: `ls`, `status` and `ps`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..options import LOOK, ChatId
+from ..output import AsJson, emit_json, local_time, one_line, say, table, warn
+from ..running import with_client
+
+if TYPE_CHECKING:
+    from ...client import Wakeful
+    from ...protocol import Status
+
+
+def ls(
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=1000)] = 50,
+    before: Annotated[str | None, typer.Option(metavar="CHAT", help="The page after this chat.")] = None,
+    delegations: Annotated[bool, typer.Option("--all", "-a", help="With delegations.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List chats, newest first."""
+    chats = with_client(lambda wakeful: wakeful.chats(limit=limit, before=before, delegations=delegations))
+    if as_json:
+        emit_json(chats)
+        return
+    table(
+        ["chat", "agent", "state", "turns", "tokens", "updated"],
+        [
+            (
+                each.id,
+                each.agent or "-",
+                each.state,
+                each.turns,
+                each.usage.total_tokens,
+                local_time(each.updated_at),
+            )
+            for each in chats
+        ],
+    )
+    if len(chats) == limit:
+        warn(f"For older chats, add: --before {chats[-1].id}")
+
+
+def status(chat_id: ChatId, as_json: AsJson = False) -> None:
+    """Print a chat's state, queue, approvals, jobs, alarms, usage and rejected inputs."""
+    from ...protocol.wire import clip
+    from ..delivery import status_of
+    from ..wording import alarm_line, approval_line, job_line, outcome_line, usage_line
+
+    found = with_client(lambda wakeful: status_of(wakeful, wakeful.chat(chat_id)))
+    if as_json:
+        emit_json(found)
+        return
+    more = found.queued - len(found.queue)
+    budget = "" if found.max_self_wakes is None else f" of {found.max_self_wakes}"
+    reply = found.last_reply
+    facts = {
+        "state": [found.state],
+        "agent": [found.agent] if found.agent else [],
+        "turns": [str(found.turns)],
+        "queue": found.queue + [f"and {more} more"] * (more > 0),
+        "steering": found.steering,
+        "reminders": found.reminders,
+        "approvals": [f"{each.call_id}: {approval_line(each)}" for each in found.approvals],
+        "jobs": [job_line(each) for each in found.jobs],
+        "alarms": [alarm_line(each) for each in found.alarms],
+        "self wakes": [f"{found.self_wakes}{budget}"],
+        "tokens": [usage_line(found.usage)],
+        "last reply": [f"{outcome_line(reply).rstrip('.')}. {clip(reply.text, 200)}"] if reply else [],
+        "rejected": [f"{each.signal}: {each.reason}" for each in found.rejected],
+    }
+    for name, values in facts.items():
+        for place, value in enumerate(values):
+            say(f"{'' if place else name:<12}{one_line(value)}")
+
+
+def ps(chat_id: ChatId, as_json: AsJson = False) -> None:
+    """Print the tree of a chat's jobs, delegations, approvals and alarms."""
+    from ..delivery import status_of
+
+    async def body(wakeful: "Wakeful") -> dict[str, Any]:
+        return await _tree(wakeful, chat_id, await status_of(wakeful, wakeful.chat(chat_id)))
+
+    tree = with_client(body)
+    if as_json:
+        emit_json(tree)
+    else:
+        say("\n".join([one_line(f"{chat_id} ({tree['agent']}) {tree['state']}"), *_branches(tree)]))
+
+
+async def _tree(wakeful: "Wakeful", chat_id: str, found: "Status") -> dict[str, Any]:
+    import asyncio
+
+    from ...client import ChatNotFound
+    from ..delivery import status_of
+
+    async def child(id: str) -> dict[str, Any] | None:
+        try:
+            return await _tree(wakeful, id, await status_of(wakeful, wakeful.chat(id)))
+        except ChatNotFound:  # A job is listed a moment before its workflow starts.
+            return None
+
+    children = await asyncio.gather(*(child(job.id) for job in found.jobs if job.kind == "delegation"))
+    return {
+        "id": chat_id,
+        "agent": found.agent,
+        "state": found.state,
+        "jobs": found.jobs,
+        "approvals": [each for each in found.approvals if each.chat_id is None],
+        "alarms": found.alarms,
+        "children": [each for each in children if each],
+    }
+
+
+def _branches(tree: dict[str, Any]) -> Iterator[str]:
+    from ..wording import alarm_line, approval_line, job_line
+
+    children = {each["id"]: each for each in tree["children"]}
+    branches: list[tuple[str, dict[str, Any] | None]] = [
+        *((job_line(job), children.get(job.id)) for job in tree["jobs"]),
+        *((f"approval {each.call_id}: {approval_line(each)}", None) for each in tree["approvals"]),
+        *((f"alarm {alarm_line(alarm)}", None) for alarm in tree["alarms"]),
+    ]
+    for place, (label, child) in enumerate(branches, 1):
+        joint, stem = ("└── ", "    ") if place == len(branches) else ("├── ", "│   ")
+        yield joint + one_line(f"{label} {child['state']}" if child else label)
+        yield from (stem + line for line in (_branches(child) if child else ()))
+
+
+def register(app: typer.Typer) -> None:
+    for command in (ls, status, ps):
+        app.command(rich_help_panel=LOOK)(command)

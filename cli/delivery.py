@@ -1,0 +1,62 @@
+"""Finds out what became of a signal: Temporal takes any, with or without a worker, and the chat may refuse it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ..client import Chat, ChatNotFound, NoWorker, Wakeful, WakefulError
+from ..client.connection import Connection
+from ..client.settings import Settings
+from ..protocol import Status
+from .output import warn
+
+T = TypeVar("T")
+
+# Temporal lists a worker for a minute after it was killed.
+_ANSWER_SECONDS = 15
+
+
+async def require_worker(wakeful: Wakeful) -> None:
+    connection = Connection(wakeful.temporal, Settings.load(task_queue=wakeful.task_queue), None)
+    # One that has only just started may not have polled yet.
+    for _ in range(10):
+        if await connection.has_worker():
+            return
+        await asyncio.sleep(0.1)
+    raise connection.no_worker()
+
+
+async def require_chat(chat: Chat) -> None:
+    if not await chat.exists():
+        raise ChatNotFound(f'There is no chat "{chat.id}". `wakeful ls` lists the chats.')
+
+
+async def status_of(wakeful: Wakeful, chat: Chat) -> Status:
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            return await chat.status()
+    except TimeoutError:
+        raise NoWorker(
+            f'No worker on task queue "{wakeful.task_queue}" answered in {_ANSWER_SECONDS} s. '
+            "Start one with `wakeful worker FILE`."
+        ) from None
+
+
+async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], Awaitable[T]]) -> T:
+    """Send a control, and raise if the chat rejects it. With no worker it is still sent, with a warning."""
+    try:
+        await require_worker(wakeful)
+        before = (await status_of(wakeful, chat)).rejected
+    except ChatNotFound:
+        before = None
+    except NoWorker as error:
+        result = await send()
+        warn(f"{error} Temporal has the {signal}, and the chat will take or reject it then.")
+        return result
+    result = await send()
+    for rejected in (await status_of(wakeful, chat)).rejected:
+        if rejected.signal in (signal, "start") and rejected not in (before or ()):
+            raise WakefulError(f"The chat rejected the {rejected.signal}: {rejected.reason.rstrip('.')}.")
+    if before is None:
+        warn(f'Started chat "{chat.id}".')
+    return result

@@ -1,0 +1,155 @@
+"""Arguments and options that several commands take, and how their text is read."""
+
+import getpass
+import json
+import re
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .output import fail
+
+if TYPE_CHECKING:
+    from ..client.arguments import PromptFields
+
+USAGE = 2
+
+RUN, TALK, LOOK, CONTROL = "Run agents", "Talk to a chat", "Look at chats", "Control a chat"
+"""The panels of `wakeful --help`."""
+
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_PART = r"(\d+(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+def _start(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Settings of the chat")
+
+
+ChatId = Annotated[str, typer.Argument(metavar="CHAT", help="The chat's id.")]
+Target = Annotated[str, typer.Argument(metavar="FILE_OR_MODULE", help="Where the agents are defined.")]
+Level = Annotated[LogLevel, typer.Option(envvar="WAKEFUL_LOG_LEVEL", case_sensitive=False)]
+JsonLogs = Annotated[
+    bool, typer.Option("--log-json", envvar="WAKEFUL_LOG_JSON", help="Log one JSON object a line.")
+]
+
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[TEXT]...", help="The text. None, or `-`, reads standard input."),
+]
+Attach = Annotated[list[Path] | None, typer.Option("--attach", "-a", help="An image, a PDF or a text file.")]
+PromptId = Annotated[str | None, typer.Option("--id", help="The prompt's id. An id never runs twice.")]
+Sender = Annotated[str | None, typer.Option(help="Who writes: a name, or JSON with role, name, id, email.")]
+Properties = Annotated[str | None, typer.Option(metavar="JSON", help="For tools and hooks, not the model.")]
+Schema = Annotated[str | None, typer.Option(metavar="JSON", help="A JSON Schema that the reply must fit.")]
+
+AgentName = Annotated[str | None, _start("The agent, in place of the worker's default.", "--agent")]
+ModelId = Annotated[str | None, _start("A model's id.", "--model")]
+Instructions = Annotated[str | None, _start("Added to the agent's own.", "--instructions")]
+Settings = Annotated[
+    list[str] | None, _start("Any other, as in `max_steps=20`. JSON or text.", "--set", metavar="NAME=VALUE")
+]
+
+
+def read_json(option: str, given: str) -> Any:
+    """JSON as typed, or from a file, as `@path` or just its path."""
+    try:
+        if given.startswith("@") or given.endswith(".json"):
+            given = Path(given.removeprefix("@")).expanduser().read_text("utf-8-sig")
+        return json.loads(given)
+    except OSError as error:
+        fail(f"{option}: cannot read {error.filename}: {error.strerror}.", USAGE)
+    except (ValueError, RecursionError) as error:
+        fail(f"{option} is not JSON: {error}. Give JSON, or @ and a file's path.", USAGE)
+
+
+def duration(given: str | None) -> float | None:
+    """Seconds in `90`, `1h30m`, `2 days` or ISO 8601's `PT5M`."""
+    if given is None:
+        return None
+    text = given.strip().lower()
+    if re.fullmatch(f"(?:{_PART})+", text):
+        return sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_PART, text))
+    from pydantic import TypeAdapter
+
+    from ..protocol.wire import Duration
+
+    try:
+        return 0 if text == "0" else TypeAdapter(Duration).validate_python(text.upper()).total_seconds()
+    except ValueError:
+        fail(f'"{given}" is not a duration. Give seconds, or a form such as 90s, 1h30m or PT5M.', USAGE)
+
+
+def chat_fields(pairs: list[str] | None, **named: str | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            fail(f'--set takes NAME=VALUE, as in max_steps=20, not "{pair}".', USAGE)
+        name = name.strip().replace("-", "_")
+        try:
+            fields[name] = json.loads(value)
+        except (ValueError, RecursionError):
+            # Broken JSON is a slip, and must not pass as text.
+            fields[name] = read_json(f"--set {name}", value) if value.startswith(("{", "[", "@")) else value
+        if name == "idle_timeout" and isinstance(fields[name], str):
+            fields[name] = duration(fields[name])
+    return fields
+
+
+def prompt_fields(
+    id: str | None, sender: str | None, properties: str | None, schema: str | None = None
+) -> "PromptFields":
+    fields: PromptFields = {"id": id}
+    if sender is not None:
+        fields["sender"] = read_json("--sender", sender) if sender.lstrip()[:1] == "{" else {"name": sender}
+    if properties is not None:
+        fields["properties"] = read_json("--properties", properties)
+    if schema is not None:
+        fields["output_schema"] = read_json("--output-schema", schema)
+    return fields
+
+
+def content(words: list[str] | None, paths: list[Path] | None) -> list[Any]:
+    """A prompt's attachments, then its text."""
+    from ..client import WakefulError, attachment
+
+    try:
+        blocks: list[Any] = [attachment(path) for path in paths or ()]
+    except WakefulError as error:
+        fail(str(error))
+    if not words and not blocks and not sys.stdin.isatty():
+        words = ["-"]
+    text = " ".join(f"\n\n{_standard_input()}\n\n" if word == "-" else word for word in words or ()).strip()
+    if not text and not blocks:
+        fail("There is nothing to send. Give some text, pipe it in, or use --attach.", USAGE)
+    return [*blocks, text] if text else blocks
+
+
+def _standard_input() -> str:
+    from ..protocol.limits import PROMPT_BYTES
+
+    data = sys.stdin.buffer.read(PROMPT_BYTES + 1)
+    if len(data) > PROMPT_BYTES:
+        fail("Standard input is over 30 MB, which no model takes. Split it.")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        fail("Standard input is not UTF-8 text. Convert it, or give an image or a PDF with --attach.")
+
+
+def user_name() -> str | None:
+    """The login name. A container's user may have none."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None

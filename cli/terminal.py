@@ -1,0 +1,156 @@
+"""A chat on a terminal: the line being typed stays below the answer as it streams."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+
+from prompt_toolkit import ANSI, PromptSession
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.patch_stdout import patch_stdout
+from rich.console import Console
+
+from ..client import Chat, ChatNotFound, WakefulError
+from ..protocol import Approval, Event
+from .options import user_name
+from .output import console, safe
+from .running import first_of
+from .screen import Screen, markdown
+from .transcripts import print_entries
+from .wording import approval_line
+
+_RECENT_ENTRIES = 8
+_YES = re.compile(r"y|yes", re.IGNORECASE)
+_NO = re.compile(r"(?:n|no)(?:[\s,:]+(.*))?", re.IGNORECASE | re.DOTALL)
+# An abort, a rewind or a job's end takes approvals away with no decision, so the status is asked.
+_MAY_CHANGE_APPROVALS = ("approval_requested", "approval_decided", "turn_ended", "job_ended")
+
+
+class Terminal:
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._screen = Screen(console())
+        self._actions = asyncio.Queue[Callable[[], Awaitable[object]]]()
+        self._approvals: list[Approval] = []
+        self._in_turn = self._paused = self._thinking = self._told_how_to_leave = False
+        keys = KeyBindings()
+        keys.add("enter")(self._on_enter)
+        keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+        keys.add("c-c")(self._on_interrupt)
+        self._session = PromptSession[str](self._above_input, key_bindings=keys, erase_when_done=True)
+
+    async def run(self) -> None:
+        cursor = await self._chat.cursor()
+        with suppress(ChatNotFound):
+            print_entries(self._screen.console, await self._chat.transcript(limit=_RECENT_ENTRIES))
+            status = await self._chat.status()
+            self._in_turn = status.state == "running" or bool(status.approvals)
+            self._paused = status.state == "paused"
+            self._take_approvals(status.approvals, announce=True)
+        self._screen.note("Typing during a turn steers it. Ctrl-C aborts it, and Ctrl-D leaves.")
+        with patch_stdout(raw=True):
+            await first_of(self._read(), self._act(), self._follow(cursor))
+
+    async def _read(self) -> None:
+        # One prompt lasts for the whole chat. Between two, Ctrl-C would be a signal and not a key.
+        with suppress(EOFError):
+            await self._session.prompt_async(handle_sigint=False, set_exception_handler=False)
+        await self._actions.join()
+
+    async def _act(self) -> None:
+        while True:
+            action = await self._actions.get()
+            try:
+                await action()
+            except WakefulError as error:
+                self._screen.note(str(error), "red")
+            self._actions.task_done()
+
+    async def _follow(self, cursor: int) -> None:
+        async with aclosing(self._chat.events(cursor)) as events:
+            async for event in events:
+                self._screen.show(event)
+                self._track(event)
+                if event.type == "approval_requested" or (
+                    self._approvals and event.type in _MAY_CHANGE_APPROVALS
+                ):
+                    self._actions.put_nowait(self._refresh_approvals)
+                self._session.app.invalidate()
+
+    def _track(self, event: Event) -> None:
+        self._thinking = event.type == "thinking_delta"
+        if event.type in ("turn_started", "turn_ended"):
+            self._in_turn = event.type == "turn_started"
+        elif event.type == "controlled" and event.signal in ("pause", "resume"):
+            self._paused = event.signal == "pause"
+
+    async def _refresh_approvals(self) -> None:
+        self._take_approvals((await self._chat.status()).approvals)
+
+    def _take_approvals(self, approvals: list[Approval], *, announce: bool = False) -> None:
+        self._approvals = approvals
+        for approval in approvals if announce else ():
+            self._screen.note(f"call {approval.call_id} needs approval: {approval_line(approval)}", "yellow")
+        self._session.app.invalidate()
+
+    def _above_input(self) -> ANSI:
+        size = self._screen.console.size
+        canvas = Console(
+            width=size.width - 1, force_terminal=True, markup=False, emoji=False, highlight=False
+        )
+        with canvas.capture() as captured:
+            if self._screen.draft.strip():
+                canvas.print(markdown(self._screen.draft))
+            if self._approvals:
+                canvas.print(f"Allow {safe(approval_line(self._approvals[0]))}", style="bold yellow")
+                canvas.print("y allows it; n denies it, and may go on with a reason", style="yellow")
+            elif self._paused:
+                canvas.print(f"paused until: wakeful resume {safe(self._chat.id)}", style="dim")
+            elif self._in_turn or self._screen.own:
+                canvas.print("thinking…" if self._thinking else "working…", style="dim")
+        lines = captured.get().splitlines()[-max(1, size.height - 4) :]
+        return ANSI("\n".join([*lines, "> "]))
+
+    def _on_enter(self, event: KeyPressEvent) -> None:
+        text = event.current_buffer.text.strip()
+        event.current_buffer.reset(append_to_history=bool(text))
+        self._told_how_to_leave = False
+        if not text:
+            return
+        self._screen.console.print(f"> {safe(text)}", style="bold", soft_wrap=True)
+        denial = _NO.fullmatch(text)
+        if self._approvals and (denial or _YES.fullmatch(text)):
+            call_id, reason = self._approvals.pop(0).call_id, denial[1] if denial else None
+            self._actions.put_nowait(lambda: self._decide(call_id, denial is None, reason))
+        else:
+            self._actions.put_nowait(lambda: self._say(text))
+
+    async def _decide(self, call_id: str, approve: bool, reason: str | None) -> None:
+        try:
+            await self._chat.decide(call_id, approve, reason=reason, by=user_name())
+        finally:
+            await self._refresh_approvals()
+
+    async def _say(self, text: str) -> None:
+        self._screen.own.add(id := secrets.token_hex(10))
+        try:
+            await self._chat.steer(text, id=id)
+        except WakefulError:
+            self._screen.own.discard(id)
+            raise
+
+    def _on_interrupt(self, event: KeyPressEvent) -> None:
+        if self._in_turn:
+            self._screen.note("Aborting. Ctrl-C again does not wait for its tools.")
+            self._actions.put_nowait(self._chat.abort)
+        elif self._screen.own:
+            for id in self._screen.own:
+                self._actions.put_nowait(lambda id=id: self._chat.abort(id))
+        elif event.current_buffer.text:
+            event.current_buffer.reset()
+        elif self._told_how_to_leave:
+            event.app.exit(result="")
+        else:
+            self._told_how_to_leave = True
+            self._screen.note("No turn is running. Ctrl-C again, or Ctrl-D, leaves.")
