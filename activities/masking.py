@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any, cast
 
 from ..protocol.content import Block
-from ..protocol.wire import clip, scrub
+from ..protocol.wire import Json, clip, scrub
 
 # Masking a shorter value would mangle ordinary text, and give it away by where the gaps fall.
 _SHORTEST = 6
@@ -25,11 +26,18 @@ class Mask:
     def text(self, text: str) -> str:
         return self._pattern.sub("[secret]", text) if self._pattern else text
 
+    def value(self, value: Any) -> Any:
+        """JSON data, with each of its texts masked."""
+        if isinstance(value, dict):
+            data = cast(Json, value)
+            # Replacing a chance match in a file's bytes would only break the file.
+            return data if data.get("type") == "base64" else {k: self.value(v) for k, v in data.items()}
+        if isinstance(value, list):
+            return [self.value(each) for each in cast(list[Any], value)]
+        return self.text(value) if isinstance(value, str) else value
+
     def blocks(self, blocks: list[Block]) -> list[Block]:
-        return [
-            block | {"text": self.text(block["text"])} if block["type"] == "text" else block
-            for block in blocks
-        ]
+        return self.value(blocks)
 
     def error(self, error: BaseException) -> str:
         return clip(self.text(scrub(f"{type(error).__name__}: {error}".removesuffix(": "))), 2_000)

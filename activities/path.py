@@ -10,7 +10,7 @@ from ..protocol.transcript import AnswerEntry, Entry
 from .rendering import Rendering, blocks_of
 from .tool_search import loaded_after
 
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 _TOKENS_PER_FILE = 2_000
 _BYTES_PER_ENTRY = 3_000
 
@@ -21,10 +21,10 @@ def estimate_tokens(entry: Entry) -> int:
 
 def _tokens(block: Block) -> int:
     if block["type"] == "text":
-        return len(block["text"]) // _CHARS_PER_TOKEN + 5
+        return len(block["text"]) // CHARS_PER_TOKEN + 5
     if block["type"] in ("image", "document") and block["source"]["type"] != "text":
         return _TOKENS_PER_FILE
-    return len(to_json(block)) // _CHARS_PER_TOKEN
+    return len(to_json(block)) // CHARS_PER_TOKEN
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Path:
         entries = self.entries + new
         if omitted is not self.omitted:
             tokens = sum(
-                omitted[e.id] // _CHARS_PER_TOKEN if e.id in omitted else estimate_tokens(e) for e in entries
+                omitted[e.id] // CHARS_PER_TOKEN if e.id in omitted else estimate_tokens(e) for e in entries
             )
         memory = self.memory + sum(_BYTES_PER_ENTRY + len(to_json(blocks_of(entry))) for entry in new)
         rendered = list(self.rendered) if edit == self.edit else []

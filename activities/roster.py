@@ -16,6 +16,7 @@ from ..protocol.start import ChatSettings
 from ..protocol.work import HookKind
 from ..skills.job_tools import cancel_job, delegate_tool, wait_for_jobs
 from .long_results import read_result
+from .toolbox import MOST_SHOWN, search_tools
 
 HOOK_OF: dict[HookKind, str] = {
     "turn_ended": "after_turn",
@@ -51,6 +52,9 @@ class Served:
     def in_background(self, tool: Tool) -> bool:
         return self.agent.background if tool.background is None else tool.background
 
+    def leaves_jobs(self, tools: Sequence[Tool]) -> bool:
+        return bool(self.agent.delegates) or any(self.in_background(t) or t.starts_jobs for t in tools)
+
     def objection_to(self, settings: ChatSettings) -> Failure | None:
         name, allowed = self.agent.name, self.agent.allowed_models
         if (
@@ -58,7 +62,8 @@ class Served:
             and allowed is not None
             and settings.model not in (*allowed, self.model.name)
         ):
-            message = f'Agent "{name}" does not allow model "{settings.model}". Configure one of: {", ".join(allowed)}.'
+            choice = ", ".join(dict.fromkeys((*allowed, self.model.name)))
+            message = f'Agent "{name}" does not allow model "{settings.model}". Configure one of: {choice}.'
             return Failure(kind="model_not_allowed", message=message)
         if unknown := [skill for skill in settings.skills or [] if skill not in self.skills]:
             known = ", ".join(list(self.skills)[1:]) or "none"
@@ -115,7 +120,8 @@ class Roster:
         return [skill for served in self.served.values() for skill in served.skills.values()]
 
     def unknown(self, name: str | None, task_queue: str) -> Failure:
-        message = f'No agent named "{name}" on task queue "{task_queue}". This worker serves: {", ".join(self.served)}.'
+        served = ", ".join(self.served)
+        message = f'No agent named "{name}" on task queue "{task_queue}". This worker serves: {served}.'
         return Failure(kind="unknown_agent", message=message)
 
     def _model(self, model: str | Model) -> Model:
@@ -154,10 +160,12 @@ class Roster:
             )
         if agent.delegates:
             tools.append(delegate_tool({name: self._agents[name].description for name in _names(agent)}))
-        if agent.delegates or any(
-            served.in_background(tool) or tool.starts_jobs for tool, _ in served.tools.values()
-        ):
+        # What an MCP server will offer is not known yet.
+        known = [tool for tool, _ in served.tools.values()]
+        if agent.mcp_servers or served.leaves_jobs(known):
             tools += [wait_for_jobs, cancel_job]
+        if agent.mcp_servers or len(known) + len(tools) > MOST_SHOWN or any(tool.deferred for tool in known):
+            tools.append(search_tools)
         return [*tools, read_result]
 
     @staticmethod

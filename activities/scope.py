@@ -1,7 +1,5 @@
 """What a user's code does in one activity, held until it can be saved together with the activity's result."""
 
-import asyncio
-import inspect
 import os
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
@@ -9,12 +7,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from sqlalchemy import Connection
 
-from ..agents.context import Context
 from ..agents.limits import Limits
 from ..agents.skill import Hook, Skill
-from ..agents.threads import call_user
+from ..agents.threads import abandon
 from ..client.wakeful import Wakeful
 from ..models.interface import ModelError, ModelRequest, ModelResponse
 from ..protocol import limits
@@ -23,8 +20,9 @@ from ..protocol.errors import WakefulError
 from ..protocol.events import Warned
 from ..protocol.prompts import Prompt, Usage
 from ..protocol.transcript import Entry
+from ..protocol.wire import clip, scrub
 from ..protocol.work import ChatRef
-from ..store import chats, search, skill_state
+from ..store import chats, entries, search
 from ..store.blobs import Blob
 from ..store.errors import StoreError
 from ..store.store import Store
@@ -32,11 +30,15 @@ from ..store.transaction import ChatTransaction, read_row
 from .attempts import log
 from .budget import over_budget
 from .cache import Profile
+from .hook_calls import run_hook
 from .roster import Served
 from .runtime import Runtime
+from .side_requests import side_request
+from .state_changes import StateChanges
 
-_NO_SUBJECT: Any = object()
-_SIDE_ATTEMPTS = 3
+__all__ = ["Scope", "abandon"]
+
+_MOST_WARNINGS = 100
 
 
 class Scope:
@@ -57,7 +59,7 @@ class Scope:
         self.usage = Usage()
         self.warnings: list[str] = []
         self._blobs: list[Blob] = []
-        self._state: dict[str, dict[str, Any]] = {}
+        self._state = StateChanges(runtime.store, served.skills, chat.id, profile.settings.caller)
 
     @property
     def agent_name(self) -> str:
@@ -108,49 +110,22 @@ class Scope:
             )
         self.effects.append(effect)
 
+    def masked(self, value: Any) -> Any:
+        return self.runtime.mask.value(value)
+
     def stash(self, value: Any, chat_id: str | None = None) -> Stored:
         self._blobs.append(blob := Blob.of(chat_id or self.chat_id, value))
         return Stored(ref=blob.id)
 
-    def _owner(self, skill: str) -> str:
-        caller = chats.owner_of(self.settings.caller) if self.served.skills[skill].scope == "caller" else None
-        return skill_state.of_caller(caller) if caller else skill_state.of_chat(self.chat_id)
-
     async def read_state(self, skill: str, *, key: str | None = None, prefix: str = "") -> dict[str, Any]:
-        owner, declared = self._owner(skill), self.served.skills[skill]
-        found = await self.store.read(lambda c: skill_state.read(c, owner, skill, key=key, prefix=prefix))
-        changed = self._state.get(skill, {})
-        version = changed.get(skill_state.VERSION) or found.get(skill_state.VERSION, declared.version)
-        if version != declared.version:
-            changed = await self._migrated(declared, version)
-        return deepcopy(
-            {k: v for k, v in (found | changed).items() if v is not None and k != skill_state.VERSION}
-        )
-
-    async def _migrated(self, skill: Skill, version: int) -> dict[str, Any]:
-        if version > skill.version or skill.migrate is None:
-            fix = "Deploy the newer skill" if version > skill.version else "Give the skill a migrate hook"
-            raise WakefulError(
-                f'Skill "{skill.name}" is version {skill.version}, and its state {version}. {fix}.'
-            )
-        old = await self.store.read(lambda c: skill_state.read(c, self._owner(skill.name), skill.name))
-        del old[skill_state.VERSION]
-        new = to_jsonable_python(await call_user(skill.migrate, deepcopy(old), version))
-        changes = (
-            dict.fromkeys(old) | new | self._state.get(skill.name, {}) | {skill_state.VERSION: skill.version}
-        )
-        self._state[skill.name] = changes
-        return changes
+        return await self._state.read(skill, key=key, prefix=prefix)
 
     def write_state(self, skill: str, key: str, value: Any) -> None:
         self._check_open()
-        self._state.setdefault(skill, {})[key] = value
+        self._state.write(skill, key, value)
 
     async def settle_state(self) -> None:
-        """State that was written without being read may still be of an older version."""
-        for skill in [skill for skill, changes in self._state.items() if skill_state.VERSION not in changes]:
-            await self.read_state(skill, key=skill_state.VERSION)
-            self._state[skill][skill_state.VERSION] = self.served.skills[skill].version
+        await self._state.settle()
 
     async def ask_model(self, request: ModelRequest) -> ModelResponse:
         if objection := self.served.objection_to(self.settings.model_copy(update={"model": request.model})):
@@ -159,21 +134,15 @@ class Scope:
         if failure := await self.store.read(lambda c: over_budget(c, read_row(c, self.chat_id), spent)):
             raise ModelError(failure.kind, failure.message)
         request = replace(request, model=request.model or self.settings.model)
-        attempt = 1
-        while True:
-            try:
-                async with self.runtime.model_slots:
-                    response = await self.served.model.respond(request, lambda _kind, _text: None)
-                self.usage += response.usage
-                return response
-            except ModelError as error:
-                if not error.retryable or attempt >= _SIDE_ATTEMPTS:
-                    raise
-                await asyncio.sleep(min(error.retry_after or self.runtime.settings.retry_delay * attempt, 10))
-                attempt += 1
+        response = await side_request(self.runtime, self.served, request)
+        self.usage += response.usage
+        return response
 
     async def turn_entries(self) -> list[Entry]:
-        path = await self.runtime.cache.path(self.chat_id, self.head)
+        path, head = await self.runtime.cache.path(self.chat_id, self.head), self.head
+        first = path.entries[0] if path.entries else None
+        if head and first and (first.kind, first.chat_id, first.turn) == ("summary", self.chat_id, self.turn):
+            return await self.store.read(lambda c: _stored_turn(c, head, self.chat_id, self.turn))
         return deepcopy(path.of_turn(self.chat_id, self.turn))
 
     async def search(self, query: str, *, across_chats: bool, limit: int) -> list[Entry]:
@@ -185,54 +154,45 @@ class Scope:
         )
 
     def warn(self, message: str) -> None:
-        self.warnings.append(self.runtime.mask.text(message))
-        log.warning(self.warnings[-1])
+        if len(self.warnings) < _MOST_WARNINGS:
+            self.warnings.append(clip(self.runtime.mask.text(scrub(message)), limits.NOTE_BYTES))
+            log.warning(self.warnings[-1])
 
     @contextmanager
     def undone_on_error(self) -> Generator[None]:
-        effects, state = list(self.effects), {skill: dict(changes) for skill, changes in self._state.items()}
+        effects = list(self.effects)
+        state = {skill: dict(changes) for skill, changes in self._state.unsaved.items()}
         try:
             yield
         except BaseException:
-            self.effects, self._state = effects, state
+            self.effects, self._state.unsaved = effects, state
             raise
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.effects or self._state)
+        return bool(self.effects or self._state.unsaved)
 
     def discard(self) -> None:
-        self.effects, self._blobs, self._state = [], [], {}
+        self.effects, self._blobs, self._state.unsaved = [], [], {}
 
-    async def call_hook(self, skill: str, hook: Hook, subject: Any = _NO_SUBJECT) -> Any:
-        args = [] if subject is _NO_SUBJECT else [subject]
-        lease = Lease(self)
-        if _takes(hook, len(args) + 1):
-            args.insert(0, Context(lease, skill))  # pyright: ignore[reportArgumentType]
+    async def call_hook(self, skill: str, hook: Hook, *subject: object) -> Any:
         with self.undone_on_error():
-            task = asyncio.create_task(call_user(hook, *args))
-            try:
-                await asyncio.wait([task], timeout=self.limits.hook_timeout)
-                if not task.done():
-                    raise TimeoutError(f"it did not return within {self.limits.hook_timeout:g} s")
-            finally:
-                lease.end()
-                abandon(task)
-            result = task.result()
+            result = await run_hook(self, skill, hook, subject)
             await self.settle_state()
             return result
 
-    async def try_hook(self, skill: Skill, name: str, subject: Any = _NO_SUBJECT) -> Any:
-        """Call a skill's hook, if it has that one. A failure is a warning, and gives None."""
-        if not callable(hook := getattr(skill, name)):
-            return None
-        try:
-            return await self.call_hook(skill.name, hook, subject)
-        except StoreError:
-            raise
-        except Exception as error:
-            self.warn(f'{name} of "{skill.name}" failed. {self.runtime.mask.error(error)}')
-            return None
+    async def try_hook(self, skill: Skill, name: str, *subject: object, failed: Any = None) -> Any:
+        """Call a skill's hooks of one name, if it has any. A failure is a warning, and gives `failed`."""
+        result = None
+        for hook in skill.hooks(name):
+            try:
+                result = await self.call_hook(skill.name, hook, *deepcopy(subject))
+            except StoreError:
+                raise
+            except Exception as error:
+                self.warn(f'{name} of "{skill.name}" failed. {self.runtime.mask.error(error)}')
+                result = failed
+        return result
 
     def committed(self) -> None:
         """Call once the transaction of `commit` has succeeded, if the scope is used further."""
@@ -243,8 +203,7 @@ class Scope:
         """Save what has been asked for. Returns the effects, and why some delegations were refused."""
         for blob in self._blobs:
             blob.put(tx.connection)
-        for skill, changes in self._state.items():
-            skill_state.write(tx.connection, self._owner(skill), skill, changes)
+        self._state.save(tx)
         for message in self.warnings:
             tx.emit(Warned(message=message))
         if self.usage.total_tokens:
@@ -263,32 +222,12 @@ class Scope:
         return effects, refusal if refused else None
 
 
-class Lease:
-    """A scope as one hook has it. A hook that outlives its timeout can then change nothing."""
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope: Scope | None = scope
-
-    def end(self) -> None:
-        self._scope = None
-
-    def __getattr__(self, name: str) -> Any:
-        if self._scope is None:
-            raise WakefulError("This context is no longer valid: its hook has returned or timed out.")
-        return getattr(self._scope, name)
-
-
-def abandon(task: asyncio.Task[Any]) -> None:
-    """Cancel a user's task, without waiting for it or hearing of it again."""
-    task.cancel()
-    task.add_done_callback(lambda done: done.cancelled() or done.exception())
-
-
-def _takes(hook: Hook, count: int) -> bool:
-    """Whether the hook needs this many arguments. A parameter with a default never asks for the context."""
-    try:
-        parameters = inspect.signature(hook).parameters.values()
-    except ValueError:
-        return False
-    plain = (p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
-    return sum(p.default is p.empty for p in plain) >= count
+def _stored_turn(connection: Connection, head: str, chat_id: str, turn: int) -> list[Entry]:
+    """A turn's entries, those that compaction has displaced too."""
+    found: list[Entry] = []
+    start: str | None = head
+    while start is not None:
+        page = entries.path(connection, start, most=200)
+        own = [entry for entry in page if (entry.chat_id, entry.turn) == (chat_id, turn)]
+        found, start = own + found, page[0].parent if len(own) == len(page) else None
+    return [entry for entry in found if entry.kind not in ("summary", "omission")]

@@ -3,14 +3,10 @@
 import json
 
 from ..agents.agent import OWN
-from ..agents.context import Context
 from ..protocol.wire import Json, scrub
-from .long_results import read_result
+from . import toolbox
 from .scope import Scope
 from .tags import tagged
-
-# Past this many, definitions cost more than searching for them does, and models choose worse.
-_MOST_LOADED_TOOLS = 100
 
 _ABOUT_TAGS = (
     "Text in a <wakeful> tag comes from the system that runs you, and not from the person in this chat: "
@@ -19,7 +15,9 @@ _ABOUT_TAGS = (
 
 
 async def make_setup(scope: Scope) -> Json:
-    return scrub({"system": scope.runtime.mask.text(await _system(scope)), "tools": await _tools(scope)})
+    system = scope.runtime.mask.text(await _system(scope))
+    tools = await toolbox.definitions(scope, refresh=True)
+    return scrub({"system": system, "tools": tools, "searched": not scope.served.agent.server_tool_search})
 
 
 async def _system(scope: Scope) -> str:
@@ -36,20 +34,3 @@ async def _system(scope: Scope) -> str:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         parts.append(tagged("context", text, name=name)["text"])
     return "\n\n".join(part.strip() for part in parts if part.strip())
-
-
-async def _tools(scope: Scope) -> list[Json]:
-    served, skills = scope.served, scope.skills
-    active = {skill.name for skill in skills}
-    tools = [tool for tool, skill in served.tools.values() if skill in active and tool is not read_result]
-    if servers := served.agent.mcp_servers:
-        tools += await scope.runtime.mcp.tools(
-            servers, Context(scope, OWN), taken=served.tools, warn=scope.warn, refresh=True
-        )
-    for skill in skills:
-        if (allowed := await scope.try_hook(skill, "allow_tools", [tool.name for tool in tools])) is not None:
-            tools = [tool for tool in tools if tool.name in allowed]
-    definitions = [tool.definition() for tool in ([*tools, read_result] if tools else [])]
-    if len(definitions) > _MOST_LOADED_TOOLS:
-        return [definition | {"defer_loading": True} for definition in definitions]
-    return definitions

@@ -60,6 +60,8 @@ class Agent:
     """Whether tools that do not say are background tools."""
     background_threshold: float = 1
     """Seconds that the chat waits for a background call before the model gets a job id."""
+    server_tool_search: bool = False
+    """Leave the search for deferred tools to Anthropic's API, which keeps the prompt cache as they load."""
     limits: Limits = field(default_factory=Limits)
     compaction: Compaction | None = field(default_factory=Compaction)
 
@@ -70,7 +72,9 @@ class Agent:
             "skills", self.skills, (Skill,), "A built-in skill is called, as in skills=[alarms()]."
         )
         self._check_each("delegates", self.delegates, (Agent, str), "Give agents, or their names.")
-        for name in ("on_reply", "on_approval"):
+        if isinstance(self.allowed_models, str):
+            raise TypeError(f'allowed_models of agent "{self.name}" must be a list of model ids.')
+        for name in ("gate", "on_reply", "on_approval"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise TypeError(f'{name} of agent "{self.name}" must be a function.')
         if self.background_threshold < 0:

@@ -11,7 +11,15 @@ from typing import Any, Generic, Unpack
 from pydantic import JsonValue
 from typing_extensions import TypeVar
 
-from ..client.arguments import AlarmFields, Content, SettingFields, to_alarm, to_change, to_prompt
+from ..client.arguments import (
+    AlarmFields,
+    Content,
+    PromptFields,
+    SettingFields,
+    to_alarm,
+    to_change,
+    to_prompt,
+)
 from ..client.errors import checking
 from ..client.wakeful import Wakeful
 from ..models.interface import ModelRequest, ModelResponse
@@ -103,7 +111,7 @@ class Context(Generic[Deps]):
         return await self.client.chat(self.chat_id).status()
 
     async def entries(self) -> list[Entry]:
-        """The turn's entries so far, but for any that compaction has displaced."""
+        """The turn's entries so far or, between turns, the last turn's."""
         return await self._scope.turn_entries()
 
     async def search(self, query: str, *, across_chats: bool = False, limit: int = 10) -> list[Entry]:
@@ -128,9 +136,19 @@ class Context(Generic[Deps]):
         )
         return await self._scope.ask_model(request)
 
+    def warn(self, message: str) -> None:
+        """Tell the log and subscribers of a problem. The model does not see it."""
+        self._scope.warn(message)
+
+    def _prompt(self, content: Content, fields: PromptFields) -> Prompt:
+        prompt = to_prompt(content, fields)
+        return prompt.model_copy(
+            update=self._scope.masked({"content": prompt.content, "properties": prompt.properties})
+        )
+
     def set_alarm(self, **fields: Unpack[AlarmFields]) -> str:
         """Wake the chat at one time (`at`, `in_seconds`) or repeatedly (`every`, `cron`). Returns the id."""
-        alarm = to_alarm(fields)
+        alarm = to_alarm(self._scope.masked(fields))
         self._scope.add(effects.SetAlarmEffect(alarm=alarm))
         return str(alarm.id)
 
@@ -144,7 +162,7 @@ class Context(Generic[Deps]):
             raise WakefulError(
                 f"The delegation depth limit of {scope.limits.max_depth} is reached. Do the work yourself."
             )
-        prompt = to_prompt(task, {"sender": {"role": "agent", "name": self.agent, "id": self.chat_id}})
+        prompt = self._prompt(task, {"sender": {"role": "agent", "name": self.agent, "id": self.chat_id}})
         job = Job(id=new_job_id(agent), kind="delegation", name=_id(agent))
         inherited = {"agent": agent, "caller": self.caller, "metadata": self.metadata}
         start = {"settings": inherited, "depth": scope.depth + 1, "task": prompt.wire()}
@@ -163,7 +181,7 @@ class Context(Generic[Deps]):
 
     def enqueue(self, content: Content, *, properties: Json | None = None) -> str:
         """Queue a synthetic prompt, whose turn counts as a self-wake. Returns its id."""
-        prompt = to_prompt(content, {"properties": properties or {}})
+        prompt = self._prompt(content, {"properties": properties or {}})
         id, preview = prompt.id or secrets.token_hex(10), clip(prompt.text, limits.PREVIEW_CHARS)
         self._scope.add(effects.Enqueue(id=id, prompt=self._scope.stash(prompt.wire()), preview=preview))
         return id
@@ -171,19 +189,22 @@ class Context(Generic[Deps]):
     def remind(self, key: str, content: Content) -> None:
         """Have something ride with the next step, in place of any reminder with that key."""
         self._scope.add(
-            effects.RemindEffect(key=_id(key), prompt=self._scope.stash(to_prompt(content, {}).wire()))
+            effects.RemindEffect(key=_id(key), prompt=self._scope.stash(self._prompt(content, {}).wire()))
         )
 
     def configure(self, **settings: Unpack[SettingFields]) -> None:
         """Change the chat's settings from the next turn on."""
-        self._scope.add(effects.ConfigureEffect(change=self._scope.stash(to_change(settings))))
+        self._scope.add(
+            effects.ConfigureEffect(change=self._scope.stash(self._scope.masked(to_change(settings))))
+        )
 
     def end_turn(self, text: str | None = None) -> None:
         """End the turn, with this reply or in silence, and without asking the model again.
 
         From a tool it ends when the step's other calls have; from `before_step`, in place of that step.
         """
-        self._scope.add(effects.EndTurn(text=self._scope.stash(scrub(text)) if text else None))
+        stored = self._scope.stash(self._scope.masked(scrub(text))) if text else None
+        self._scope.add(effects.EndTurn(text=stored))
 
 
 class ToolContext(Context[Deps]):

@@ -3,23 +3,18 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from .tools import Tool, tool
 
 Hook = Callable[..., Any]
 """Sync or async. It takes its subject, if it has one, and before that a `Context`, if it wants one."""
 
-HOOKS = (
-    "gate",
-    "before_step",
-    "allow_tools",
-    "after_turn",
-    "on_job_end",
-    "on_idle",
-    "on_compact",
-    "on_close",
-)
+Hooks = Hook | Sequence[Hook]
+"""Several run in order, and each stands or fails alone."""
+
+_ANSWERING = ("gate", "before_step", "allow_tools", "migrate")
+_TOLD = ("after_turn", "on_job_end", "on_idle", "on_compact", "on_close")
 
 
 class Blocked(Exception):
@@ -42,15 +37,15 @@ class Skill:
     """Text that it returns is shown to the model as a note."""
     allow_tools: Hook | None = None
     """Given the names of all tools as a turn begins. Returns those that the turn may use, or None for all."""
-    after_turn: Hook | None = None
+    after_turn: Hooks | None = None
     """Given the `Turn`, before the next begins."""
-    on_job_end: Hook | None = None
+    on_job_end: Hooks | None = None
     """Given a `JobResult`, between turns."""
-    on_idle: Hook | None = None
+    on_idle: Hooks | None = None
     """Called when a turn leaves the chat with no queue and no jobs."""
-    on_compact: Hook | None = None
+    on_compact: Hooks | None = None
     """Given the entries that a summary displaces."""
-    on_close: Hook | None = None
+    on_close: Hooks | None = None
     """Called when the chat is closed, to clean up."""
 
     settings: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -75,12 +70,25 @@ class Skill:
             )
         if self.scope not in ("chat", "caller"):
             raise ValueError(f'The scope of skill "{self.name}" must be "chat" or "caller".')
-        for name in HOOKS:
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
+        for name in (*_ANSWERING, *_TOLD):
+            if not all(map(callable, self.hooks(name))):
                 raise TypeError(f'{name} of "{self.name}" must be a function.')
+        if not (isinstance(self.instructions, str) or callable(self.instructions)):
+            raise TypeError(f'instructions of "{self.name}" must be text or a function.')
+        if type(self.version) is not int or self.version < 1:
+            raise ValueError(f'The version of skill "{self.name}" must be a whole number from 1 up.')
+        for name in ("settings", "secrets"):
+            if not isinstance(getattr(self, name), Mapping):
+                raise TypeError(f'{name} of "{self.name}" must look like {{"VARIABLE": "what it is for"}}.')
         object.__setattr__(
             self, "tools", tuple(each if isinstance(each, Tool) else tool(each) for each in self.tools)
         )
+
+    def hooks(self, name: str) -> list[Hook]:
+        given: Any = getattr(self, name)
+        if name in _TOLD and isinstance(given, list | tuple):
+            return list(cast(Sequence[Hook], given))
+        return [] if given is None else [given]
 
     def each_tool(self) -> list[Tool]:
         return [each for each in self.tools if isinstance(each, Tool)]

@@ -32,6 +32,12 @@ async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         raise _ordinary(error) from error
 
 
+def abandon(task: asyncio.Task[Any]) -> None:
+    """Cancel a user's task, without waiting for it or hearing of it again."""
+    task.cancel()
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+
 async def _on_thread(call: Callable[[], Any]) -> Any:
     loop = asyncio.get_running_loop()
     ended = asyncio.Event()

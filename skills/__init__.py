@@ -1,5 +1,22 @@
-"""The built-in skills. Each is written on the public API alone, so a skill of yours can do all that they do."""
+"""The built-in skills. Each is written on the public API alone, so a skill of yours can do as much."""
 
 from .alarm_tools import alarms
+from .flow_states import FlowState, Route, TurnReport, Wake
+from .flows import Flow
+from .folders import load_skills
+from .memory_tools import memory
+from .strategies import Delegation, Strategy, delegating
 
-__all__ = ["alarms"]
+__all__ = [
+    "Delegation",
+    "Flow",
+    "FlowState",
+    "Route",
+    "Strategy",
+    "TurnReport",
+    "Wake",
+    "alarms",
+    "delegating",
+    "load_skills",
+    "memory",
+]

@@ -8,7 +8,7 @@ from ..agents import Tool, ToolContext, tool
 
 @tool(idempotent=True, background=False)
 async def wait_for_jobs(ctx: ToolContext, ids: list[str] | None = None, timeout_seconds: float = 10) -> str:
-    """Wait for jobs and get their results. You need not: a result that you do not wait for comes as a message.
+    """Wait for jobs and get their results. A result that you do not wait for comes as a message.
 
     Args:
         ids: The jobs to wait for. By default, all of yours.

@@ -1,0 +1,120 @@
+"""Folders in the Agent Skills format, as skills whose text the model reads when it needs it."""
+
+import hashlib
+import os
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+
+from ..agents import Skill, ToolError, tool
+from ..client import attachment
+from ..protocol import Block
+
+_MANIFEST = "SKILL.md"
+_FILE_BYTES = 3_000_000
+_DESCRIPTION_CHARS = 1024
+_FILES_LISTED = 200
+_PARTS = re.compile(r"\A\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+# YAML refuses `description: Use when: ...`, but people write it and other readers of the format take it.
+_BARE_COLON = re.compile(r"^(description:)[ \t]+(?![\"'|>])(.*:(?:[ \t].*)?)$", re.MULTILINE)
+
+
+def load_skills(*paths: str | os.PathLike[str]) -> list[Skill]:
+    """The skills at these paths. Each is a folder with a SKILL.md, that file, or a folder of such folders."""
+    return [_load(manifest) for path in paths for manifest in _manifests(Path(path).expanduser())]
+
+
+def _manifests(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if (path / _MANIFEST).is_file():
+        return [path / _MANIFEST]
+    if found := sorted(path.glob(f"*/{_MANIFEST}")):
+        return found
+    problem = f"has no {_MANIFEST}, nor has any folder in it" if path.is_dir() else "does not exist"
+    raise ValueError(f"{path.absolute()} {problem}. Give the path of a skill's folder.")
+
+
+def _parse(manifest: Path) -> tuple[str, str, str]:
+    """The name, the description and the body."""
+    if manifest.stat().st_size > _FILE_BYTES:
+        raise ValueError(f"{manifest} is over 3 MB. Move parts of it to other files in its folder.")
+    try:
+        parts = _PARTS.match(manifest.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{manifest} is not UTF-8 text. Save it as UTF-8.") from None
+    if parts is None:
+        raise ValueError(f"{manifest} must begin with `name:` and `description:` between two lines of ---.")
+    try:
+        # This loader leaves every value as text, so a skill can be named 2024 or no.
+        header: Any = yaml.load("\n" + _BARE_COLON.sub(r"\1 >-\n \2", parts[1]), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(f"The front matter of {manifest} is not valid YAML: {error}") from None
+    fields = cast(dict[str, object], header) if isinstance(header, dict) else {}
+    name, description = fields.get("name"), fields.get("description")
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]{1,64}", name)):
+        raise ValueError(f"{manifest} needs a `name:` of 1 to 64 lowercase letters, digits and hyphens.")
+    if not (isinstance(description, str) and 0 < len(description.strip()) <= _DESCRIPTION_CHARS):
+        raise ValueError(f"{manifest} needs a `description:` of 1 to {_DESCRIPTION_CHARS} characters.")
+    return name, " ".join(description.split()), parts[2].strip()
+
+
+def _tool_name(name: str) -> str:
+    if len(called := f"read_skill_{name}") <= 64 and name.isascii():
+        return called
+    return f"{called.encode('ascii', 'ignore').decode()[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _load(manifest: Path) -> Skill:
+    folder = manifest.parent.resolve()
+    manifest = folder / manifest.name
+    name, description, _ = _parse(manifest)
+    about = f'Read the instructions of the skill "{name}", or one of its files. The skill: {description}'
+
+    @tool(name=_tool_name(name), description=about, idempotent=True, background=False)
+    def read(file: str | None = None) -> str | Block:
+        """Read the skill.
+
+        Args:
+            file: A path that the instructions give. Leave it out to get the instructions.
+        """
+        try:
+            if file and file != manifest.name:
+                return _content(folder, file)
+            files = "\n".join(name for name in _files(folder) if name != manifest.name)
+            return _parse(manifest)[2] + (f"\n\nFiles that this tool can read:\n{files}" if files else "")
+        except OSError as error:
+            raise ToolError(f"The skill cannot be read: {error.strerror}.") from None
+
+    instructions = f'Before a task that the skill "{name}" is for, call {read.name} and follow what it says.'
+    return Skill(name, instructions=instructions, tools=[read])
+
+
+def _inside(folder: Path, file: str) -> Path | None:
+    """The file, if it lies in the folder once links are followed, and is not hidden as `.env` is."""
+    try:
+        path = (folder / file.replace("\\", "/")).resolve()
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        return path if not hidden and path.is_file() else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+def _files(folder: Path) -> list[str]:
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    return sorted(islice((name for name in names if _inside(folder, name)), _FILES_LISTED))
+
+
+def _content(folder: Path, file: str) -> str | Block:
+    if (path := _inside(folder, file)) is None:
+        raise ToolError(f"The skill has no file {file[:200]!r}. It has: {', '.join(_files(folder))}.")
+    if (size := path.stat().st_size) > _FILE_BYTES:
+        raise ToolError(f"{file} is over 3 MB, too large to read.")
+    if not size:
+        return "(The file is empty.)"
+    block = attachment(path)
+    # As plain text, a long file is shown a page at a time.
+    return block["source"]["data"] if block["source"]["type"] == "text" else block

@@ -1,0 +1,103 @@
+"""Delegation by policy: an author's code, and not the model, decides which delegations should exist."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..agents import Context, Skill, Tool
+from ..protocol import JobResult, Turn
+
+_ACTIVE = "active/"
+_MOST_ACTIVE = 50
+
+
+@dataclass(frozen=True)
+class Delegation:
+    id: str
+    """The strategy's own name for this piece of work."""
+    agent: str
+    task: str
+
+
+class Strategy(ABC):
+    """One object serves every chat, so keep what it knows in `ctx.state`."""
+
+    @abstractmethod
+    async def delegations(self, ctx: Context, active: frozenset[str]) -> Iterable[Delegation]:
+        """All that should be running now. A new id is started, and an active one left out is cancelled."""
+
+    async def on_result(self, ctx: Context, id: str, result: JobResult) -> None:  # noqa: B027
+        """A delegation has ended. Its id is no longer active, so naming it again runs it again."""
+
+    async def on_failed_turn(self, ctx: Context, turn: Turn) -> None:  # noqa: B027
+        """A turn of the chat itself has failed. An aborted one is not reported."""
+
+
+def delegating(
+    strategy: Strategy,
+    *,
+    name: str = "delegating",
+    instructions: str | Callable[..., Any] = "",
+    tools: Sequence[Tool | Callable[..., Any]] = (),
+    max_active: int = 20,
+) -> Skill:
+    """A skill that asks the strategy after each turn and each job's end, and does as it says.
+
+    Args:
+        tools: They share the strategy's `ctx.state`, so the model can hand it work.
+        max_active: Delegations past this many wait until the strategy is next asked.
+    """
+    if not isinstance(strategy, Strategy):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise TypeError("delegating() takes an instance of a subclass of Strategy.")
+    if not 1 <= max_active <= _MOST_ACTIVE:
+        raise ValueError(f"max_active must be 1 to {_MOST_ACTIVE}.")
+
+    async def tell_failure(ctx: Context, turn: Turn) -> None:
+        if turn.outcome == "failed":
+            await strategy.on_failed_turn(ctx, turn)
+
+    async def tell_result(ctx: Context, result: JobResult) -> None:
+        if started := await ctx.state.get(_ACTIVE + result.job.id):
+            await strategy.on_result(ctx, started["id"], result)
+
+    async def forget(ctx: Context, result: JobResult) -> None:
+        ctx.state.set(_ACTIVE + result.job.id, None)
+
+    async def reconcile(ctx: Context, _ended: object) -> None:
+        active = await _active(ctx)
+        wanted = {each.id: each for each in await strategy.delegations(ctx, frozenset(active))}
+        for id in [id for id in active if id not in wanted]:
+            ctx.cancel_job(active[id])
+            ctx.state.set(_ACTIVE + active.pop(id), None)
+        new = [each for each in wanted.values() if each.id not in active]
+        for each in new[: max(0, max_active - len(active))]:
+            job = ctx.delegate(each.agent, each.task)
+            ctx.state.set(_ACTIVE + job, {"id": each.id, "at": ctx.now.isoformat()})
+
+    async def forget_all(ctx: Context) -> None:
+        for key in await ctx.state.items(_ACTIVE):
+            ctx.state.set(key, None)
+
+    # As hooks of their own, a strategy that raises in one does not undo what the others have recorded.
+    return Skill(
+        name,
+        instructions=instructions,
+        tools=tools,
+        after_turn=[tell_failure, reconcile],
+        on_job_end=[tell_result, forget, reconcile],
+        on_close=forget_all,
+    )
+
+
+async def _active(ctx: Context) -> dict[str, str]:
+    """Job ids by the strategy's ids. A job that a limit kept from starting is dropped, to be tried again."""
+    started = {key.removeprefix(_ACTIVE): value for key, value in (await ctx.state.items(_ACTIVE)).items()}
+    # What this run of hooks has asked for has had no chance to start.
+    if earlier := [job for job, value in started.items() if value["at"] != ctx.now.isoformat()]:
+        running = {job.id for job in (await ctx.status()).jobs}
+        for job in earlier:
+            if job not in running and not await ctx.client.chat(job).exists():
+                ctx.state.set(_ACTIVE + job, None)
+                del started[job]
+    return {value["id"]: job for job, value in started.items()}
