@@ -1,0 +1,1 @@
+"""Skills for chats that are peers: messages, assigned tasks and agreements."""
