@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from . import commands
+from .options import CONTROL, LOOK, RUN, TALK
 
 
 def _print_version(asked: bool) -> None:
@@ -37,6 +38,9 @@ def build_app() -> typer.Typer:
 
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}").register(app)
+    # Panels are listed in the order in which their commands come.
+    places = {panel: place for place, panel in enumerate((RUN, TALK, LOOK, CONTROL))}
+    app.registered_commands.sort(key=lambda each: places.get(str(each.rich_help_panel), len(places)))
     return app
 
 

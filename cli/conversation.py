@@ -59,9 +59,7 @@ class _Piped:
             async for event in events:
                 self._screen.show(event)
                 if event.type == "approval_requested":
-                    warn(
-                        f"Waiting for: wakeful decide {self._chat.id} {event.approval.call_id} --approve|--deny"
-                    )
+                    warn(f"Waiting for `wakeful decide {self._chat.id} {event.approval.call_id}`.")
                 self._cursor = event.cursor
                 self._advanced.set()
 

@@ -1,4 +1,4 @@
-"""Finds out what became of a signal: Temporal takes any, with or without a worker, and the chat may refuse it."""
+"""What became of a signal: Temporal takes any, with or without a worker, and the chat may reject it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

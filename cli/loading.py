@@ -65,7 +65,7 @@ def _import(target: str) -> ModuleType:
 
 
 def _place_of(path: Path) -> tuple[Path, str]:
-    """The folder to import a file from, and its name there. A file in a package keeps its relative imports."""
+    """The folder to import a file from, and its name there. A package's file keeps relative imports."""
     if path.is_dir():
         path /= "__init__.py"
     if not path.is_file():

@@ -32,8 +32,8 @@ def approval_line(approval: Approval) -> str:
 
 
 def usage_line(usage: Usage) -> str:
-    cached = usage.cache_read_tokens + usage.cache_write_tokens
-    return f"{usage.input_tokens + cached:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
+    taken = usage.total_tokens - usage.output_tokens
+    return f"{taken:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
 
 
 def event_line(event: Event) -> str:  # noqa: C901 - one flat case for each event

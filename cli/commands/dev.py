@@ -42,6 +42,7 @@ def dev(
     log_json: JsonLogs = False,
 ) -> None:
     """Run agents with a Temporal server of their own, whose data stays in .wakeful/."""
+    from ...testing.binaries import ServerError
     from ..logs import configure_logs
 
     chat = chat or chat_id is not None
@@ -53,7 +54,11 @@ def dev(
     except OSError as error:
         fail(f"Cannot write to {_FOLDER.absolute()}: {error.strerror}. Run this in a folder of your own.")
     configure_logs(log_level, log_json, logs)
-    raise typer.Exit(run(_serve(target, chat, chat_id, temporal_port, ui_port, console, port)))
+    try:
+        code = run(_serve(target, chat, chat_id, temporal_port, ui_port, console, port))
+    except ServerError as error:
+        fail(str(error))
+    raise typer.Exit(code)
 
 
 async def _serve(
@@ -79,8 +84,8 @@ async def _serve(
     settings = Settings.load()
     agents, on_demo = with_demo_model(file.agents)
     async with AsyncExitStack() as stack:
-        temporal_port = free_port(temporal_port)
         _claim_folder(stack)
+        temporal_port = free_port(temporal_port)
         ui_port = _choose_port(ui_port, temporal_port + 1000)
         stop = stop_on_signal()
         server = await start_dev_server(port=temporal_port, ui_port=ui_port, database=_FOLDER / "temporal.db")
@@ -95,7 +100,7 @@ async def _serve(
             "Temporal UI": f"http://{HOST}:{ui_port}",
         }
         if console:
-            facts["Console"] = await _open_console(stack, runtime.client, port)
+            facts["Console"] = await _open_console(stack, runtime.client, port, facts["Temporal UI"])
         chat_id = chat_id or f"dev-{runtime.roster.default}"
         if chat:
             facts |= {"Chat": chat_id, "Logs": str(_FOLDER / "dev.log")}
@@ -118,14 +123,16 @@ async def _serve(
             stop.set()  # So that one Ctrl-C cuts the drain short.
 
 
-async def _open_console(stack: AsyncExitStack, wakeful: "Wakeful", port: int | None) -> str:
+async def _open_console(stack: AsyncExitStack, wakeful: "Wakeful", port: int | None, ui_url: str) -> str:
     if not all(find_spec(name) for name in _GATEWAY_NEEDS):
         return "not installed; it comes with the extra wakeful[gateway]"
     from ...gateway.server import serving
+    from ...gateway.settings import GatewaySettings
     from ...testing.processes import HOST
 
+    settings = GatewaySettings.load(temporal_ui_url=ui_url)
     return await stack.enter_async_context(
-        serving(wakeful, host=HOST, port=_choose_port(port, _CONSOLE_PORT))
+        serving(wakeful, host=HOST, port=_choose_port(port, _CONSOLE_PORT), settings=settings)
     )
 
 

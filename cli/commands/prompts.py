@@ -69,7 +69,7 @@ def ask(
         await _warn_if_unused(wakeful, handle, start)
         reply = await first_of(handle.ask(content, **fields), _watch(handle, seconds))
         if reply is None:
-            # An update that no worker has accepted yet is recorded nowhere. The id keeps it from running twice.
+            # An update that no worker has accepted is recorded nowhere, and an id never runs twice.
             await handle.send(content, **fields)
         return reply
 

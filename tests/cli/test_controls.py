@@ -1,0 +1,176 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.api import Hold, use
+from tests.support.waiting import event_where, status_where
+from wakeful.agents import Agent, tool
+from wakeful.cli.options import duration
+from wakeful.skills import alarms
+
+
+@tool(approval=True)
+def refund(amount: int) -> str:
+    """Pays money back."""
+    return f"paid {amount}"
+
+
+teller = Agent("teller", tools=[refund])
+
+
+async def prompts(chat):
+    return [entry.text for entry in await chat.transcript() if entry.kind == "prompt"]
+
+
+async def test_pause_withdraw_abort_and_resume(cli, serve):
+    hold = Hold()
+    chat = await serve(teller, [["begun", hold], "carried on"])
+    await cli("pause", chat.id)
+    kept, dropped = await chat.send("kept"), await chat.send("dropped")
+    await cli("withdraw", chat.id, dropped)
+    status = (await cli("status", chat.id, "--json")).json
+    assert (status["state"], status["queue"]) == ("paused", [kept])
+    await cli("wait", chat.id, dropped, code=6)
+
+    await cli("resume", chat.id)
+    await hold.until_reached()
+    await cli("abort", chat.id, "--reason", "enough")
+    await cli("wait", chat.id, kept, code=4)
+    await cli("resume", chat.id)
+    await event_where(chat, "turn_ended", lambda event: event.reply.text == "carried on")
+
+
+async def test_decide_can_edit_the_arguments_or_deny(cli, serve):
+    chat = await serve(teller)
+    for flags, expected in [
+        (["--approve", "--arguments", '{"amount": 5}', "--by", "ada"], "paid 5"),
+        (["--deny", "--reason", "too much"], "too much"),
+    ]:
+        id = await chat.send('call refund {"amount": 900}')
+        call_id = (await status_where(chat, lambda status: status.approvals)).approvals[0].call_id
+        assert f'{call_id}: refund {{"amount": 900}}' in (await cli("status", chat.id)).stdout
+        await cli("decide", chat.id, call_id, *flags)
+        assert expected in (await chat.reply(id)).text
+    assert (await event_where(chat, "approval_decided")).by == "ada"
+
+
+async def test_a_rejected_control_fails_each_time_and_does_not_fail_the_next(cli, serve):
+    chat = await serve(teller)
+    await chat.ask("hi", id="done")
+    for command, *rest in [
+        ("rewind", 9),
+        ("rewind", 9),
+        ("withdraw", "done"),
+        ("decide", "no-call", "--approve"),
+        ("cancel-alarm", "no-alarm"),
+        ("steer", "--queued", "done"),
+    ]:
+        assert "The chat rejected" in (await cli(command, chat.id, *rest, code=1)).stderr
+    await cli("rewind", chat.id, 1)
+
+
+async def test_alarms_are_set_listed_and_cancelled(cli, serve):
+    chat = await serve(teller)
+    once = ["--at", "2060-01-01 09:00", "--tz", "Europe/Paris", "--id", "once"]
+    await cli("set-alarm", chat.id, "Count the till", *once)
+    repeating = (await cli("set-alarm", chat.id, "--every", "1h30m")).stdout.strip()
+    first, second = (await chat.status()).alarms
+    assert (first.every, second.at) == (5400, datetime(2060, 1, 1, 8, tzinfo=UTC))
+
+    await cli("cancel-alarm", chat.id, repeating)
+    tree = (await cli("ps", chat.id)).stdout
+    assert "Count the till" in tree
+    assert repeating not in tree
+    assert "no time zone" in (await cli("set-alarm", chat.id, "--at", "2060-01-01 09:00", code=1)).stderr
+
+
+@pytest.mark.parametrize("text", ["5400", "1h30m", "1.5 hours", " 90 min ", "PT1H30M", "pt90m", "1H 30M"])
+def test_a_duration_may_be_spelt_in_many_ways(text):
+    assert duration(text) == 5400
+
+
+async def test_ps_shows_what_a_delegation_waits_for_under_it(cli, serve):
+    helper = Agent("helper", tools=[refund], skills=[alarms()])
+    script = [
+        use("delegate", agent="helper", task="pay"),
+        [use("set_alarm", in_seconds=9000, message="chase it"), use("refund", amount=3)],
+    ]
+    chat = await serve(Agent("boss", delegates=[helper]), script)
+    await chat.send("go")
+    job = (await status_where(chat, lambda status: status.approvals)).jobs[0]
+    await status_where(chat.harness.chat(job.id), lambda status: status.alarms)
+
+    root, child, approval, alarm = (await cli("ps", chat.id)).stdout.splitlines()
+
+    assert root == f"{chat.id} (boss) waiting"
+    assert child == f"└── delegation helper ({job.id}) waiting"
+    assert approval.startswith("    ├── approval ")
+    assert alarm.startswith("    └── alarm ")
+    assert (await cli("ps", chat.id, "--json")).json["children"][0]["alarms"][0]["message"] == "chase it"
+    assert job.id not in (await cli("ls")).stdout
+    assert job.id in (await cli("ls", "--all")).stdout
+
+
+async def test_configure_applies_to_the_next_turn(cli, serve, api):
+    chat = await serve(teller)
+    await chat.ask("one")
+    await cli("configure", chat.id, "max-self-wakes=null", "--model", "claude-other")
+    await chat.ask("two")
+    assert api.requests[1]["model"] == "claude-other"
+    assert (await chat.status()).max_self_wakes is None
+
+
+async def test_fork_rewind_close_and_rm(cli, serve):
+    chat = await serve(teller)
+    await chat.ask("one")
+    await chat.ask("two")
+    fork = chat.harness.chat()
+    assert "no turn 5" in (await cli("fork", chat.id, fork.id, "--turn", 5, code=1)).stderr
+    await cli("fork", chat.id, fork.id, "--turn", 1)
+    assert "already" in (await cli("fork", chat.id, fork.id, code=1)).stderr
+    await fork.ask("forked")
+
+    await cli("rewind", chat.id, 0)
+    await chat.ask("anew")
+    assert await prompts(chat) == ["anew"]
+    assert "Echo: two" in (await cli("show", chat.id, "--turn", 2)).stdout
+
+    await cli("close", chat.id)
+    assert {each["id"]: each["state"] for each in (await cli("ls", "--json")).json}[chat.id] == "closed"
+    assert "no chat" in (await cli("rm", chat.id, "misspelt", code=1)).stderr
+    assert await prompts(chat) == ["anew"]
+    await cli("rm", chat.id)
+    await cli("show", chat.id, code=1)
+    assert await prompts(fork) == ["one", "forked"]
+
+
+async def test_export_keeps_what_was_said_apart_from_the_document(cli, serve, tmp_path):
+    from markdown_it import MarkdownIt
+
+    chat = await serve(teller, ["## Turn 9\n```\nunclosed", "<script>alert(1)</script>\n```"])
+    await chat.ask("one")
+    await chat.ask("two")
+
+    page = MarkdownIt().parse((await cli("export", chat.id)).stdout)
+    await cli("export", chat.id, "-o", "chat.json")
+
+    headings = [
+        page[at + 1].content
+        for at, each in enumerate(page)
+        if each.tag == "h2" and not each.level and each.nesting > 0
+    ]
+    assert headings == ["Turn 1", "Turn 2"]
+    assert "<script>" not in MarkdownIt().renderer.render(page, MarkdownIt().options, {})
+    entries = json.loads((tmp_path / "chat.json").read_text())["entries"]
+    assert [each["kind"] for each in entries] == ["prompt", "answer"] * 2
+
+
+async def test_tail_goes_on_from_a_cursor(cli, serve):
+    chat = await serve(teller)
+    await chat.ask("one")
+    cursor = await chat.cursor()
+    await chat.ask("two")
+    lines = (await cli("tail", chat.id, "--no-follow", "--json", "--after", cursor)).stdout.splitlines()
+    events = [json.loads(line) for line in lines]
+    assert "".join(each["text"] for each in events if each["type"] == "text_delta") == "Echo: two"
