@@ -1,14 +1,52 @@
 """A2A's routes, on the gateway's application."""
 
-from a2a.server.routes import create_agent_card_routes
-from fastapi import FastAPI
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.routing import Route
 
 from ...client import Wakeful
 from ..settings import GatewaySettings
-from .card import agent_card
+from .calls import ContextBuilder, silence_sdk
+from .card import REST_PATH, RPC_PATH, agent_card
+from .handler import Handler
 from .settings import A2aSettings
+from .signing import Signer
+from .tasks import Tasks
+from .upkeep import Upkeep
+from .webhooks import Webhooks
+
+_CACHED = "public, max-age=300"
 
 
 def mount(app: FastAPI, wakeful: Wakeful, settings: GatewaySettings) -> None:
-    card = agent_card(A2aSettings.load(), settings.public_url or "", authenticates=settings.authenticates)
-    app.router.routes.extend(create_agent_card_routes(card))
+    own, url, tasks = A2aSettings.load(), settings.public_url or "", Tasks(wakeful)
+    signer = Signer(tasks, own, url)
+    webhooks = Webhooks(tasks, own, signer)
+    handler = Handler(tasks, webhooks, own, settings.backend_timeout)
+    silence_sdk()
+
+    async def jwks(request: Request) -> JSONResponse:
+        return JSONResponse(await signer.jwks(), headers={"Cache-Control": _CACHED})
+
+    card = agent_card(own, url, authenticates=settings.authenticates)
+    rest = create_rest_routes(handler, ContextBuilder(), path_prefix=REST_PATH)
+    app.router.routes += [
+        *create_agent_card_routes(card, cache_control=_CACHED),
+        Route("/.well-known/jwks.json", jwks),
+        *create_jsonrpc_routes(handler, RPC_PATH, ContextBuilder()),
+        # The SDK adds a mount for tenants, which would take every other path of the gateway.
+        *(route for route in rest if isinstance(route, Route)),
+    ]
+    outer = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(app: Any) -> AsyncGenerator[Any]:
+        async with outer(app) as state, Upkeep(tasks, webhooks, own).running():
+            yield state
+
+    app.router.lifespan_context = lifespan

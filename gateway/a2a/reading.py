@@ -1,0 +1,126 @@
+"""What an A2A message means: a prompt, or decisions on approvals."""
+
+import json
+from base64 import b64encode
+from pathlib import PurePosixPath
+from typing import Any, cast
+
+from a2a.types import Message, Part, Role
+from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError, UnsupportedOperationError
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message as Proto
+
+from ...client.errors import checking
+from ...protocol import limits
+from ...protocol.content import Block, text_block
+from ...protocol.controls import Decision
+from ...protocol.prompts import Prompt, Sender
+from ...protocol.wire import Json, clip, fit, json_size, scrub
+from .card import IMAGES, INPUT_MODES
+
+_YES = {"y", "yes", "ok", "okay", "approve", "approved", "allow"}
+_NO = {"n", "no", "deny", "denied", "reject"}
+_KEPT_FILE_BYTES = 64_000
+_SUFFIXES = {".pdf": "application/pdf", ".jpg": "image/jpeg", ".txt": "text/plain"} | {
+    f".{kind.removeprefix('image/')}": kind for kind in IMAGES
+}
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in cast(Json, value).items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in cast(list[Any], value)]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+
+
+def plain(value: Proto) -> Any:
+    """As JSON. Protobuf has only floats, so 3 would otherwise reach a tool as 3.0."""
+    with checking("data"):
+        return _whole(scrub(MessageToDict(value)))
+
+
+def prompt_of(message: Message, id: str, sender: Sender | None) -> Prompt:
+    if message.role != Role.ROLE_USER:
+        raise InvalidParamsError("message.role must be ROLE_USER.")
+    content = [_block(part, f"message.parts[{index}]") for index, part in enumerate(message.parts)]
+    a2a = {"message_id": message.message_id, "metadata": plain(message.metadata)}
+    if json_size(a2a) > limits.SIGNAL_BYTES:
+        raise InvalidParamsError(f"message.metadata is over {limits.SIGNAL_BYTES} bytes. Send it as a part.")
+    with checking("message.parts"):
+        return Prompt(id=id, content=content, sender=sender, properties={"a2a": a2a})
+
+
+def _block(part: Part, field: str) -> Block:
+    form = part.WhichOneof("content")
+    if form is None:
+        raise InvalidParamsError(f"{field} needs one of text, data, raw and url.")
+    if form == "text":
+        return text_block(part.text)
+    if form == "data":
+        return text_block(json.dumps(plain(part.data), ensure_ascii=False))
+    kind = part.media_type.partition(";")[0].strip().lower()
+    kind = kind or _SUFFIXES.get(PurePosixPath(part.filename or part.url).suffix.lower(), "")
+    titled = {"type": "document", "title": part.filename or None}
+    if kind in (*IMAGES, "application/pdf"):
+        source = {"type": "base64", "media_type": kind, "data": b64encode(part.raw).decode()}
+        if form == "url":
+            if not part.url.startswith("https://"):
+                raise InvalidParamsError(f"{field}.url must begin with https://.")
+            source = {"type": "url", "url": part.url}
+        return ({"type": "image"} if kind in IMAGES else titled) | {"source": source}
+    if form == "raw" and (kind.startswith("text/") or kind == "application/json"):
+        with checking(f"{field}.raw, which must be UTF-8"):
+            return titled | {"source": {"type": "text", "data": part.raw.decode("utf-8-sig")}}
+    raise ContentTypeNotSupportedError(
+        f'{field}.mediaType "{clip(kind, 100)}" is not taken. Send one of {", ".join(INPUT_MODES)}; '
+        "only images and PDFs may go by URL."
+    )
+
+
+def for_history(message: Message, task_id: str, context_id: str) -> Json:
+    """Large files are left to the transcript, so that getting a task stays cheap."""
+    kept = Message()
+    kept.CopyFrom(message)
+    kept.task_id, kept.context_id = task_id, context_id
+    for part in kept.parts:
+        if len(part.raw) > _KEPT_FILE_BYTES:
+            part.text, part.media_type = f"[A file of {len(part.raw)} bytes.]", ""
+    return plain(kept)
+
+
+def decisions_in(message: Message, waiting: list[str], by: str | None) -> list[Decision]:
+    """Only a clear yes approves. Any other text denies, and the model is given it as the reason."""
+    if not waiting:
+        raise UnsupportedOperationError(
+            "This task is not waiting for input. Send the message with no taskId, as a new task."
+        )
+    given: list[Any] = []
+    for data in (plain(part.data) for part in message.parts if part.HasField("data")):
+        given += cast(list[Any], data) if isinstance(data, list) else [data]
+    if not given:
+        text = "\n".join(part.text for part in message.parts).strip()
+        if not text:
+            raise InvalidParamsError('message.parts: answer "yes" or "no", or with a decision as data.')
+        word = text.lower().strip("\ufeff .!")
+        reason = None if word in _NO else fit(text, limits.NOTE_BYTES - 2)
+        denials = [{"call_id": id, "approve": False, "reason": reason} for id in waiting]
+        given = [{"approve": True}] if word in _YES else denials
+    return [_decision(each, waiting, by) for each in given[: limits.CALLS_PER_STEP]]
+
+
+def _decision(given: Any, waiting: list[str], by: str | None) -> Decision:
+    if not isinstance(given, dict):
+        raise InvalidParamsError('message.parts: a decision is {"call_id": "...", "approve": true}.')
+    if "call_id" not in given and len(waiting) > 1:
+        raise InvalidParamsError(
+            f"message.parts: {len(waiting)} calls are waiting. "
+            'Decide each with a data part, {"call_id": "...", "approve": true}.'
+        )
+    with checking("decision"):
+        decision = Decision.model_validate({"call_id": waiting[0], **given, "by": by})
+    if decision.call_id not in waiting:
+        raise InvalidParamsError(f"call_id is not one of the calls that wait: {', '.join(waiting)}.")
+    if json_size(decision.arguments) > limits.SIGNAL_BYTES:
+        raise InvalidParamsError(f"arguments are over {limits.SIGNAL_BYTES} bytes. Deny it, with a reason.")
+    return decision

@@ -1,0 +1,139 @@
+"""Tasks, read from their chats. Nothing here outlives a request, so any gateway can serve any task."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from sqlalchemy import Connection
+
+from ...client import ChatNotFound, CursorError, Unavailable, Wakeful
+from ...client.errors import calling_temporal
+from ...protocol.events import Reset, StepStarted, TextDelta
+from ...protocol.jobs import CHAT_WORKFLOW
+from ...store import a2a_tasks, events, outcomes
+from ...store.a2a_tasks import TaskRow
+from ...store.store import Store
+from .progress import STATE_OF, TELLING_EVENTS, Progress
+
+LOOK_SECONDS = 10
+"""A terminated chat writes no event, so whoever follows a task asks Temporal this often."""
+BATCH = 500
+_DESCRIBE_SECONDS = 5
+
+Text = TextDelta | Reset | StepStarted
+
+
+class Tasks:
+    def __init__(self, wakeful: Wakeful) -> None:
+        self.wakeful = wakeful
+        self._connection = wakeful._connection  # pyright: ignore[reportPrivateUsage]
+        self.store = self._connection.store
+        self.store_of = self._connection.store_of
+
+    async def row(self, id: str) -> TaskRow | None:
+        row = await (await self.store()).read(lambda c: a2a_tasks.get(c, id))
+        return row if row and row.run is not None else None
+
+    async def life_of(self, chat_id: str) -> str:
+        """The first run of the chat's workflow, which rollovers keep, or "" if it is not running."""
+        with suppress(ChatNotFound), calling_temporal(chat_id):
+            found = await self.wakeful.temporal.get_workflow_handle(chat_id).describe()
+            if found.close_time is None and found.workflow_type == CHAT_WORKFLOW:
+                return found.raw_info.first_run_id or CHAT_WORKFLOW
+        return ""
+
+    async def look(self, row: TaskRow) -> Progress:
+        return (await self.look_at([row]))[0]
+
+    async def look_at(self, rows: list[TaskRow]) -> list[Progress]:
+        found = [Progress.of(row) for row in rows]
+        by_chat = defaultdict[str, list[Progress]](list)
+        for task in found:
+            by_chat[task.row.chat_id].append(task)
+        for tasks in by_chat.values():
+            await self._update(tasks)
+        return found
+
+    async def refresh(self, owner: str | None) -> None:
+        """Bring the index up to date, for one caller or for all."""
+        store, after = await self.store(), ""
+        while rows := await store.read(lambda c, after=after: a2a_tasks.open_tasks(c, owner, after, BATCH)):
+            await self.look_at(rows)
+            after = rows[-1].id
+
+    async def follow(self, task: Progress) -> AsyncGenerator[Text | None]:
+        """Keep `task` current until it is final. Yields its text, and None whenever it may have changed."""
+        store = await self.store()
+        after = task.step_cursor if task.step_cursor is not None else task.cursor
+        while not task.final:
+            deadline = asyncio.get_running_loop().time() + LOOK_SECONDS
+            async with aclosing(store.feed.follow(task.row.chat_id, after, live=True)) as feed:
+                while not task.final:
+                    try:
+                        async with asyncio.timeout_at(deadline):
+                            event = await anext(feed)
+                    except TimeoutError:
+                        await self._update([task])
+                        yield None
+                        break
+                    except CursorError:
+                        await self._update([task])
+                        if after == task.cursor and not task.final:
+                            raise
+                        after = task.cursor
+                        yield None
+                        break
+                    after, before = event.cursor, task.mark
+                    task.apply(event)
+                    if task.mark != before:
+                        if task.at_rest:
+                            # Reads the whole reply, and every approval of the same step.
+                            await self._update([task], ask_temporal=False)
+                        yield None
+                    elif isinstance(event, Text) and event.cursor >= (task.step_cursor or after + 1):
+                        yield event
+
+    async def _update(self, tasks: list[Progress], *, ask_temporal: bool = True) -> None:
+        """For the tasks of one chat."""
+        store, chat_id = await self.store(), tasks[0].row.chat_id
+        life = None
+        if ask_temporal and not all(task.final for task in tasks):
+            # Asked first: what a workflow has not written by the time it is gone, it never will.
+            with suppress(Unavailable, TimeoutError):
+                life = await asyncio.wait_for(self.life_of(chat_id), _DESCRIBE_SECONDS)
+        await store.read(lambda connection: _catch_up(connection, chat_id, tasks))
+        for task in tasks:
+            if not task.final and life is not None and (not life or life != task.row.run):
+                task.state, task.at = "failed", time.time()
+        await _save(store, [task for task in tasks if task.state != task.row.state])
+
+
+def _catch_up(connection: Connection, chat_id: str, tasks: list[Progress]) -> None:
+    latest = events.latest_cursor(connection, chat_id)
+    while unfinished := [task for task in tasks if not task.final]:
+        after = min(task.cursor for task in unfinished)
+        if not (page := a2a_tasks.events_between(connection, chat_id, after, latest, TELLING_EVENTS)):
+            break
+        for task in unfinished:
+            for event in page:
+                task.apply(event)
+    replies = outcomes.replies(connection, chat_id, [task.row.id for task in tasks])
+    for task in tasks:
+        task.cursor, task.reply = max(task.cursor, latest), replies.get(task.row.id)
+        if task.reply and not task.final:
+            task.state, task.at = STATE_OF[task.reply.outcome], time.time()
+
+
+async def _save(store: Store, changed: list[Progress]) -> None:
+    """The first final state that any gateway saves is the one that all of them tell."""
+
+    def save(connection: Connection) -> None:
+        for task in sorted(changed, key=lambda task: task.row.id):
+            task.row = a2a_tasks.save_state(connection, task.row.id, task.state, task.at) or task.row
+            if task.final and task.row.state in a2a_tasks.FINAL:
+                task.state, task.at = task.row.state, task.row.updated_at
+
+    if changed:
+        await store.database.write(save)
