@@ -24,6 +24,7 @@ from .ledger import Ledger
 from .runtime import Runtime
 from .scope import Scope
 from .setup import make_setup
+from .tool_search import on_offer
 
 _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 600
@@ -111,7 +112,7 @@ class _Step:
         request = ModelRequest(
             messages=path.messages(prefix),
             system=setup["system"],
-            tools=setup["tools"],
+            tools=on_offer(setup, path.loaded),
             output_schema=schema,
             model=chosen,
             chat_id=scope.chat_id,

@@ -5,6 +5,7 @@ from ..store.errors import CursorError, StoreError
 from .attachments import attachment
 from .chat import Chat
 from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, Unavailable
+from .in_activity import activity_client
 from .wakeful import Wakeful, connect
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Unavailable",
     "Wakeful",
     "WakefulError",
+    "activity_client",
     "attachment",
     "connect",
 ]

@@ -33,7 +33,7 @@ from .arguments import (
 )
 from .asking import Asking, signal_with_start
 from .connection import Connection
-from .errors import ChatNotFound, InvalidInput, NoOutput, calling_temporal, checking
+from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, calling_temporal, checking
 
 T = TypeVar("T")
 
@@ -111,11 +111,19 @@ class Chat:
         await self._signal("withdraw", prompt_id)
 
     async def abort(
-        self, prompt_id: str | None = None, *, reason: str | None = None, force: bool = False
+        self,
+        prompt_id: str | None = None,
+        *,
+        reason: str | None = None,
+        force: bool = False,
+        jobs: bool = False,
     ) -> None:
-        """End the running turn, or only the given prompt. `force` does not wait for its calls to stop."""
+        """End the running turn, or only the given prompt.
+
+        `force` does not wait for its calls to stop. `jobs` also cancels the jobs that the turn began.
+        """
         with checking("abort"):
-            abort = Abort(prompt_id=prompt_id, reason=reason, force=force)
+            abort = Abort(prompt_id=prompt_id, reason=reason, force=force, jobs=jobs)
         await self._signal("abort", abort.wire())
 
     async def pause(self) -> None:
@@ -166,6 +174,16 @@ class Chat:
             )
             await self._handle.signal("close")
             await self._connection.served(run.result())
+
+    async def delete(self) -> None:
+        """Close the chat and delete its content from the store, but for what its forks still need."""
+        from ..store.removal import delete_chat
+
+        store = await self._connection.store_of(self.id)
+        if not await self.exists():
+            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+        await self.close()
+        await store.database.write(lambda connection: delete_chat(connection, self.id))
 
     async def exists(self) -> bool:
         """Whether it was ever started. One that has closed exists, and its next prompt resumes it."""
@@ -228,6 +246,22 @@ class Chat:
         if entries is None:
             raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
         return entries
+
+    async def context(self) -> Json:
+        """The documents and objects that are bound to the chat, by name. `configure` adds and removes."""
+        from . import lookups
+
+        with suppress(ChatNotFound, NoWorker):
+            await self.status()  # A query is answered after the signals before it, such as a `configure`.
+        store = await self._connection.store_of(self.id)
+        return (await store.read(lambda connection: lookups.settings_of(connection, self.id))).context or {}
+
+    async def skill_state(self, skill: str) -> Json:
+        """What a skill has saved in `ctx.state` for this chat or, failing that, for its caller."""
+        from . import lookups
+
+        store = await self._connection.store_of(self.id)
+        return await store.read(lambda connection: lookups.state_of(connection, self.id, skill))
 
     async def _signal(self, name: str, *args: Any, start: bool = False) -> None:
         with calling_temporal(self.id):

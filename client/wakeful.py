@@ -13,6 +13,7 @@ from .arguments import StartFields
 from .chat import Chat
 from .connection import Connection, connect_to_temporal
 from .errors import ChatNotFound, InvalidInput, calling_temporal
+from .records import Records
 from .settings import Settings
 
 _MOST_LISTED = 1_000
@@ -31,6 +32,10 @@ class Wakeful:
     @property
     def task_queue(self) -> str:
         return self._connection.settings.task_queue
+
+    @property
+    def records(self) -> Records:
+        return Records(self._connection)
 
     def chat(self, id: str, **start: Unpack[StartFields]) -> Chat:
         """A handle, with no I/O. The fields count only if a message through it starts the chat."""

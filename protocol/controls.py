@@ -29,6 +29,8 @@ class Abort(Typed):
     prompt_id: Name | None = None
     reason: Note | None = None
     force: bool = False
+    jobs: bool = False
+    """Also cancel the jobs that the turn began and does not wait for."""
 
 
 class Decision(Typed):

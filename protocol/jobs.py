@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from .effects import Effect, StartWorkflow, Stored
+from .events import ApprovalDecided
 from .prompts import Usage
 from .status import Approval, JobOutcome
 from .wire import Wire
@@ -41,6 +42,8 @@ class JobApprovals(Wire):
 
     id: str
     approvals: list[Approval]
+    decided: list[ApprovalDecided] = Field(default_factory=list[ApprovalDecided])
+    """What became of those that the last report had and this one has not."""
 
 
 class Delegation(Wire):

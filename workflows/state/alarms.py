@@ -8,6 +8,7 @@ from ...protocol import limits
 from ...protocol.alarms import SetAlarm
 from ...protocol.status import Alarm
 from ...protocol.wire import Wire
+from .ordered import Ordered
 
 _FIRST_RETRY = timedelta(minutes=1)
 _RETRIES = 6
@@ -28,7 +29,7 @@ class Armed(Wire):
 
 
 class Alarms(Wire):
-    armed: dict[str, Armed] = Field(default_factory=dict[str, Armed])
+    armed: Ordered[Armed] = Field(default_factory=dict[str, Armed])
     fired: Armed | None = None
     """The alarm that began the running turn, unless it has been replaced or cancelled since."""
     named: int = 0

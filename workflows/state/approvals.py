@@ -53,7 +53,8 @@ def _decide_own(chat: ChatState, call: OpenCall, decision: Decision) -> None:
 
 
 def _note(chat: ChatState, tool: str, decision: Decision) -> None:
-    chat.outbox.note(
+    _announce(
+        chat,
         ApprovalDecided(
             call_id=decision.call_id,
             tool=tool,
@@ -61,14 +62,28 @@ def _note(chat: ChatState, tool: str, decision: Decision) -> None:
             edited=decision.approve and decision.arguments is not None,
             reason=decision.reason,
             by=decision.by,
-        )
+        ),
     )
+
+
+def _announce(chat: ChatState, decided: ApprovalDecided) -> None:
+    chat.outbox.note(decided)
+    if decided.call_id in chat.approvals_reported:
+        chat.approvals_decided.append(decided)
 
 
 def take_from_delegation(chat: ChatState, report: JobApprovals) -> None:
     if (job := chat.jobs.get(report.id)) is None:
         return
     known = {remote.call_id: remote for remote in job.approvals}
+    waiting = {approval.call_id for approval in report.approvals}
+    for remote in job.approvals:
+        if remote.call_id not in waiting and not remote.decided:
+            settled = next((each for each in report.decided if each.call_id == remote.call_id), None)
+            unknown = ApprovalDecided(
+                call_id="", tool=remote.shown.tool, approve=False, reason="Its turn ended."
+            )
+            _announce(chat, (settled or unknown).model_copy(update={"call_id": remote.shown.call_id}))
     job.approvals = [known[each.call_id] for each in report.approvals if each.call_id in known]
     for approval in report.approvals:
         if approval.call_id in known:
@@ -87,5 +102,6 @@ def tell_parent(chat: ChatState) -> None:
     waiting = view.approvals(chat)[: limits.APPROVALS_PASSED_UP]
     if (ids := [approval.call_id for approval in waiting]) != chat.approvals_reported:
         chat.approvals_reported = ids
-        report = JobApprovals(id=chat.id, approvals=waiting).wire()
+        report = JobApprovals(id=chat.id, approvals=waiting, decided=chat.approvals_decided).wire()
+        chat.approvals_decided = []
         chat.outbox.errands.append(Send(to=chat.parent, signal=JOB_APPROVALS, args=[report]))

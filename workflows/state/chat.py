@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ...protocol import limits
 from ...protocol.chores import Change, Open, Policy
-from ...protocol.events import InputRejected, PromptDropped
+from ...protocol.events import ApprovalDecided, InputRejected, PromptDropped
 from ...protocol.inputs import Input, JobInput, PromptInput, ReminderInput
 from ...protocol.prompts import Failure, Outcome, Reply, Usage
 from ...protocol.status import Approval, Job, Rejected
@@ -24,6 +24,7 @@ from ...protocol.work import (
 )
 from .alarms import Alarms
 from .inbox import Inbox
+from .ordered import Ordered
 from .outbox import Outbox
 
 
@@ -118,8 +119,8 @@ class ChatState(Wire):
 
     inbox: Inbox = Field(default_factory=Inbox)
     alarms: Alarms = Field(default_factory=Alarms)
-    jobs: dict[str, OpenJob] = Field(default_factory=dict[str, OpenJob])
-    finished: dict[str, JobInput] = Field(default_factory=dict[str, JobInput])
+    jobs: Ordered[OpenJob] = Field(default_factory=dict[str, OpenJob])
+    finished: Ordered[JobInput] = Field(default_factory=dict[str, JobInput])
     """Job results that the model has not had."""
     finished_wait: bool = False
     """Their own turn could not reach the store, so they wait for another."""
@@ -141,6 +142,7 @@ class ChatState(Wire):
     """`done` is a delegation that has nothing left to do."""
     reported: bool = False
     approvals_reported: list[str] = Field(default_factory=list[str])
+    approvals_decided: list[ApprovalDecided] = Field(default_factory=list[ApprovalDecided])
 
     # These belong to one run.
     replies: dict[str, Reply] = Field(default_factory=dict[str, Reply], exclude=True)
@@ -168,11 +170,11 @@ class ChatState(Wire):
 
     @property
     def busy(self) -> bool:
-        """Whether an activity runs that a rollover would lose."""
+        """Whether an activity runs that a rollover would lose, or a step's key, which is its run's, is open."""
         turn = self.turn
         return self.hooks_running or (
             turn is not None
-            and (turn.busy is not None or any(call.phase in ("running", "sealing") for call in turn.calls))
+            and (turn.number is not None or any(call.phase in ("running", "sealing") for call in turn.calls))
         )
 
     def is_pending(self, prompt_id: str) -> bool:

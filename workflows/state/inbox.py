@@ -8,6 +8,7 @@ from ...protocol import limits
 from ...protocol.chores import Backlog
 from ...protocol.inputs import PromptInput, ReminderInput
 from ...protocol.wire import Wire
+from .ordered import Ordered
 
 _KEPT_AT_ROLLOVER = 50
 
@@ -17,12 +18,12 @@ def is_self_wake(prompt: PromptInput) -> bool:
 
 
 class Inbox(Wire):
-    queue: dict[str, PromptInput] = Field(default_factory=dict[str, PromptInput])
+    queue: Ordered[PromptInput] = Field(default_factory=dict[str, PromptInput])
     """In order of arrival, with a gap where the backlog is."""
     backlog: Backlog = Field(default_factory=Backlog)
-    joining: dict[str, PromptInput] = Field(default_factory=dict[str, PromptInput])
+    joining: Ordered[PromptInput] = Field(default_factory=dict[str, PromptInput])
     """Prompts that ride with the next step: steered ones, and messages past the self-wake budget."""
-    reminders: dict[str, ReminderInput] = Field(default_factory=dict[str, ReminderInput])
+    reminders: Ordered[ReminderInput] = Field(default_factory=dict[str, ReminderInput])
     arrivals: int = 0
 
     def __contains__(self, prompt_id: str) -> bool:

@@ -9,6 +9,7 @@ from ...protocol.events import Event
 from ...protocol.status import State
 from ...protocol.wire import Json, Wire
 from ...protocol.work import Note
+from .ordered import Ordered
 
 
 class StartChild(Wire):
@@ -30,7 +31,7 @@ Errand = Annotated[StartChild | Send, Field(discriminator="do")]
 
 
 class Outbox(Wire):
-    notes: dict[str, Event] = Field(default_factory=dict[str, Event])
+    notes: Ordered[Event] = Field(default_factory=dict[str, Event])
     riding: list[str] = Field(default_factory=list[str])
     """Notes that the running step took along."""
     counts: dict[str, int] = Field(default_factory=dict[str, int])

@@ -129,6 +129,9 @@ def _control(chat: ChatState, name: str, value: Any, now: datetime) -> None:
 def _abort(chat: ChatState, abort: Abort, now: datetime) -> None:
     if abort.prompt_id is None or (chat.turn is not None and abort.prompt_id in chat.turn.prompt_ids):
         turns.abort(chat, abort.reason, now, force=abort.force)
+        if abort.jobs and chat.turn is not None:
+            chat.turn.keeps_effects = False
+            _end_jobs(chat, chat.turns, "Its turn was aborted.")
     else:
         prompts.act_on(chat, abort.prompt_id, "abort", now)
 
@@ -175,6 +178,10 @@ def _clear(chat: ChatState, after_turn: int, why: str, now: datetime) -> None:
     for alarm in chat.alarms.in_order():
         if alarm.turn > after_turn:
             effects.cancel_alarm(chat, alarm.id, why)
+    _end_jobs(chat, after_turn, why)
+
+
+def _end_jobs(chat: ChatState, after_turn: int, why: str) -> None:
     for job in list(chat.jobs.values()):
         if job.turn > after_turn:
             jobs.cancel(chat, job.job.id, why)

@@ -1,0 +1,23 @@
+"""Lends the worker's client to every activity that it runs."""
+
+from typing import Any
+
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from ..client.in_activity import CLIENT
+from .runtime import Runtime
+
+
+class LendClient(Interceptor):
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        runtime = self._runtime
+
+        class Lending(ActivityInboundInterceptor):
+            async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+                CLIENT.set(runtime.client)  # Each activity has a task, and so a context, of its own.
+                return await super().execute_activity(input)
+
+        return Lending(next)
