@@ -1,0 +1,232 @@
+"""Agreements, for scripts and for tools of your own."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from pydantic import ValidationError
+
+from ...agents import ToolContext
+from ...client import InvalidInput, Wakeful
+from ...protocol import Block, Prompt
+from . import archive
+from .acting import Actor, Duration, checked_duration, checked_text
+from .agreement_state import ATTACHMENTS, Agreement, AgreementState
+from .deals import PERSON, Act, Attachment, Refused
+from .reach import matches, patterns, recipients
+
+_ATTACHMENT_BYTES = 30_000_000
+
+
+class ActOptions(TypedDict, total=False):
+    attachments: Sequence[Block]
+    """From `wakeful.client.attachment`."""
+    key: str | None
+
+
+class Options(ActOptions, total=False):
+    standing: bool
+    """It carries tasks, and is not one piece of work."""
+    expires_in: Duration | None
+
+
+class Agreements:
+    """Acts as a person, as the chat `party`, or, given a tool's context, as that tool's chat.
+
+    A call that is repeated with the same `key` counts once. In a tool, the call's own key is the default.
+    An act that the party may not make raises `Refused`.
+    """
+
+    def __init__(self, source: Wakeful | ToolContext, *, party: str | None = None) -> None:
+        self._actor = Actor(source, party)
+        self._client, self._party = self._actor.client, self._actor.party
+        self._in_tool = isinstance(source, ToolContext)
+
+    async def propose(
+        self, to: str, terms: str, *, role: Literal["buyer", "provider"] = "buyer", **options: Unpack[Options]
+    ) -> Agreement:
+        """Propose terms to one chat. `role` is the proposer's own."""
+        if role not in ("buyer", "provider"):
+            raise InvalidInput('role is "buyer" or "provider".')
+        if role == "provider":
+            self._check_is_chat("provide")
+        await self._actor.check_other(to := to.strip())
+        buyer, provider = (self._party, to) if role == "buyer" else (to, self._party)
+        return await self._begin(
+            "propose", terms, options, kind="proposal", buyer=buyer, provider=provider, awaiting=to
+        )
+
+    async def broadcast(
+        self, terms: str, *, to: Sequence[str] = (), audience: Sequence[str] = (), **options: Unpack[Options]
+    ) -> Agreement:
+        """Ask for a provider. The chats in `to` are woken; those that match `audience` can find it."""
+        if not to and not audience:
+            raise InvalidInput("Nobody could claim this request. Name the chats that it goes to.")
+        invited = recipients(to) if to else []
+        for chat in invited:
+            await self._actor.check_other(chat)
+        fields = {"buyer": self._party, "invited": invited, "audience": patterns(audience)}
+        return await self._begin("broadcast", terms, options, kind="request", state="open", **fields)
+
+    async def offer(self, terms: str, *, audience: Sequence[str], **options: Unpack[Options]) -> Agreement:
+        """Publish an offer to provide. It stays open, and each claim makes an agreement of its own."""
+        self._check_is_chat("provide")
+        fields = {"provider": self._party, "audience": patterns(audience)}
+        return await self._begin("offer", terms, options, kind="offer", state="open", **fields)
+
+    async def link(
+        self,
+        to: str,
+        reason: str,
+        *,
+        needs_person: bool = True,
+        expires_in: Duration | None = None,
+        key: str | None = None,
+    ) -> Agreement:
+        """Let this party and another chat message each other. A link that a person makes holds at once."""
+        self._check_is_chat("be linked")
+        await self._actor.check_other(to := to.strip())
+        fields: dict[str, Any] = {"kind": "link", "buyer": self._party, "provider": to}
+        options = Options(expires_in=expires_in, key=key)
+        if not self._in_tool:
+            return await self._begin("approve", reason, options, state="approved", **fields)
+        return await self._begin("link", reason, options, awaiting=PERSON if needs_person else to, **fields)
+
+    async def pass_on(self, id: str, to: str, terms: str, **options: Unpack[Options]) -> Agreement:
+        """As the provider, propose part of the work to another chat. The part ends when the whole does."""
+        whole = await self._permitted(id, "pass_on")
+        await self._actor.check_other(to := to.strip())
+        fields = {"buyer": self._party, "provider": to, "awaiting": to, "parent": whole.id}
+        return await self._begin("propose", terms, options, kind="proposal", **fields)
+
+    async def claim(self, id: str, terms: str | None = None, **options: Unpack[ActOptions]) -> Agreement:
+        """Take up a request or an offer, on its terms or on others. Its author then has to approve."""
+        if (await archive.load(self._client, AgreementState, id)).kind != "offer":
+            return await self._act(id, "claim", "terms", terms, options)
+        offer = await self._permitted(id, "claim")
+        fields = {"buyer": self._party, "provider": offer.provider, "awaiting": offer.provider}
+        given = Options(standing=offer.standing, **options)
+        return await self._begin(
+            "claim", terms or offer.terms, given, offer.attachments, kind="proposal", offer=offer.id, **fields
+        )
+
+    async def approve(self, id: str, *, needs_person: bool = False, key: str | None = None) -> Agreement:
+        """With `needs_person`, a link goes on to wait for a person."""
+        act = await self._actor.make("approve", key, id, needs_person=needs_person)
+        return _shown(await self._actor.act(AgreementState, id, act))
+
+    async def reject(self, id: str, reason: str | None = None, *, key: str | None = None) -> Agreement:
+        """A request whose claim is rejected opens again to the others."""
+        return await self._act(id, "reject", "reason", reason, {"key": key})
+
+    async def counter(self, id: str, terms: str, **options: Unpack[ActOptions]) -> Agreement:
+        """Replace the terms, for the other party to approve."""
+        return await self._act(id, "counter", "terms", checked_text("terms", terms), options)
+
+    async def attach(self, id: str, attachments: Sequence[Block], *, key: str | None = None) -> Agreement:
+        if not attachments:
+            raise InvalidInput("Give at least one attachment.")
+        return await self._act(id, "attach", "note", None, {"attachments": attachments, "key": key})
+
+    async def revoke(self, id: str, reason: str | None = None, *, key: str | None = None) -> Agreement:
+        """End it, with its open tasks and the parts that were passed on."""
+        return await self._act(id, "revoke", "reason", reason, {"key": key})
+
+    async def fulfil(self, id: str, deliverable: str, **options: Unpack[ActOptions]) -> Agreement:
+        """As the provider, end it as done."""
+        return await self._act(id, "fulfil", "deliverable", checked_text("deliverable", deliverable), options)
+
+    async def get(self, id: str) -> Agreement:
+        return _shown(await self._actor.read(AgreementState, id))
+
+    async def allowed(self, id: str) -> list[str]:
+        """The acts that this party may make now."""
+        return (await archive.load(self._client, AgreementState, id)).allowed(self._party)
+
+    async def attachment(self, id: str, attachment_id: str) -> Block:
+        ids = [each.id for each in (await self.get(id)).attachments]
+        if attachment_id not in ids:
+            raise Refused(f'{id} has no attachment "{attachment_id}". It has: {", ".join(ids) or "none"}.')
+        return await archive.kept(self._client, attachment_id)
+
+    async def board(
+        self, *, authors: Sequence[str] = ("*",), limit: int = 100, before: str | None = None
+    ) -> list[Agreement]:
+        """The open requests and offers that this party can see, newest first."""
+
+        def wanted(each: AgreementState) -> bool:
+            return self._party in each.invited or each.author == PERSON or matches(each.author, authors)
+
+        return [
+            _shown(each) for each in await self._actor.page(AgreementState, "board", limit, before, wanted)
+        ]
+
+    async def list(
+        self, *, ended: bool = False, limit: int = 100, before: str | None = None
+    ) -> list[Agreement]:
+        """The party's live agreements, or with `ended` all, newest first. A person sees everybody's."""
+        folder = self._actor.folder(AgreementState, live=not ended)
+        return [_shown(each) for each in await self._actor.page(AgreementState, folder, limit, before)]
+
+    def _check_is_chat(self, verb: str) -> None:
+        if self._party == PERSON:
+            raise InvalidInput(f"Only a chat can {verb}. Say which chat you act for (party=, or --as).")
+
+    async def _permitted(self, id: str, name: str) -> AgreementState:
+        agreement = await archive.load(self._client, AgreementState, id)
+        agreement.check(self._party, name)
+        return agreement
+
+    async def _make(self, name: str, text: str | None, options: ActOptions, subject: object) -> Act:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"There is no option {min(unknown)}=. Use: {', '.join(Options.__annotations__)}.")
+        attached = [
+            Attachment(
+                id=await archive.keep(self._client, block),
+                title=(block.get("title") or block["type"])[:200],
+                by=self._party,
+            )
+            for block in _checked_blocks(options.get("attachments", ()))
+        ]
+        ids = [each.id for each in attached]
+        return await self._actor.make(
+            name, options.get("key"), subject, text, ids, text=text, attachments=attached
+        )
+
+    async def _act(self, id: str, name: str, what: str, text: str | None, options: ActOptions) -> Agreement:
+        act = await self._make(name, checked_text(what, text) if text else None, options, id)
+        return _shown(await self._actor.act(AgreementState, id, act))
+
+    async def _begin(
+        self, name: str, terms: str, options: Options, inherited: Sequence[Attachment] = (), **fields: Any
+    ) -> Agreement:
+        lifetime = options.get("expires_in")
+        lifetime = None if lifetime is None else checked_duration("expires_in", lifetime)
+        act = await self._make(name, checked_text("terms", terms), options, fields)
+        act.needs_person = fields["kind"] == "link" and fields.get("awaiting") == PERSON
+        agreement = AgreementState(
+            id=f"agreement-{act.key}",
+            state=fields.pop("state", "proposed"),
+            author=self._party,
+            terms=act.text or "",
+            standing=options.get("standing", False),
+            attachments=[*inherited, *act.attachments],
+            lifetime=lifetime,
+            opening=act,
+            wake=act.wake,
+            **fields,
+        )
+        return _shown(await self._actor.begin(agreement))
+
+
+def _shown(agreement: AgreementState) -> Agreement:
+    return Agreement.model_validate(agreement.model_dump())
+
+
+def _checked_blocks(blocks: Sequence[Block]) -> list[Block]:
+    if len(blocks) > ATTACHMENTS or len(json.dumps(blocks, default=str)) > _ATTACHMENT_BYTES:
+        raise InvalidInput(f"Give at most {ATTACHMENTS} attachments, of 30 MB together.")
+    try:
+        return Prompt(content=list(blocks)).content if blocks else []
+    except ValidationError:
+        raise InvalidInput("An attachment is a content block. Make one with attachment(path).") from None

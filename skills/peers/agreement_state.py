@@ -1,0 +1,222 @@
+"""An agreement: who may do what to it in each state, and who is told."""
+
+from datetime import datetime, timedelta
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from .deals import PERSON, SYSTEM, Act, Attachment, Deal, Refused, digest
+from .reach import matches
+
+ANSWER_WITHIN = timedelta(days=30)
+ATTACHMENTS = 20
+_CHANGES_KEPT = 20
+
+AgreementStatus = Literal["open", "proposed", "approved", "rejected", "revoked", "fulfilled", "expired"]
+
+_FACTS = {
+    "id",
+    "kind",
+    "state",
+    "buyer",
+    "provider",
+    "standing",
+    "terms",
+    "note",
+    "attachments",
+    "expires_at",
+}
+_ABOUT = {"id", "kind", "state", "buyer", "provider", "standing", "parent"}
+
+
+class Change(BaseModel):
+    act: str
+    by: str | None
+    at: datetime
+
+
+class Agreement(BaseModel):
+    """Terms between a buyer and a provider. In a link, these are the chat that asked and the other one."""
+
+    id: str
+    kind: Literal["proposal", "request", "offer", "link"]
+    state: AgreementStatus
+    author: str
+    buyer: str | None = None
+    provider: str | None = None
+    awaiting: str | None = None
+    """Whose approval a proposed agreement waits for."""
+    terms: str
+    note: str | None = None
+    """The reason or the deliverable that came with the latest change."""
+    standing: bool = False
+    attachments: list[Attachment] = Field(default_factory=list[Attachment])
+    invited: list[str] = Field(default_factory=list[str])
+    audience: list[str] = Field(default_factory=list[str])
+    """Patterns for the chats that may claim it without an invitation."""
+    parent: str | None = None
+    offer: str | None = None
+    """The offer that it was claimed from."""
+    created_at: datetime | None = None
+    expires_at: datetime | None = None
+    changes: list[Change] = Field(default_factory=list[Change])
+    """The latest ones, oldest first."""
+
+
+def link_folder(one: str, other: str) -> str:
+    return f"links/{digest(*sorted((one, other)))}"
+
+
+class AgreementState(Deal, Agreement):
+    noun: ClassVar[str] = "agreement"
+
+    lifetime: timedelta | None = None
+    opening: Act
+    """The act that made it. A request goes back to its text when a claim comes to nothing."""
+    passed_over: list[str] = Field(default_factory=list[str])
+
+    @property
+    def parties(self) -> list[str]:
+        return [party for party in (self.buyer, self.provider) if party is not None]
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("open", "proposed", "approved")
+
+    @property
+    def due(self) -> datetime | None:
+        if self.ended:
+            return None
+        if self.state == "approved" or self.kind == "offer":
+            return self.expires_at
+        unanswered = self.changes[-1].at + ANSWER_WITHIN
+        return min(unanswered, self.expires_at or unanswered)
+
+    def allowed(self, party: str) -> list[str]:
+        if self.ended:
+            return []
+        if self.kind == "link":
+            if party == self.awaiting:
+                return ["approve", "reject"]
+            return ["revoke"] if party in (*self.parties, PERSON) else []
+        if party not in self.parties:
+            return ["claim"] if self.state == "open" and self._may_claim(party) else []
+        acts = ["approve", "reject", "counter"] if party == self.awaiting else []
+        if self.state == "approved":
+            acts = ["fulfil", "pass_on"] if party == self.provider else ["assign"] * self.standing
+        return [*acts, "attach", "revoke"]
+
+    def _may_claim(self, party: str) -> bool:
+        if party == PERSON:
+            return self.kind == "offer"  # Work is done by chats.
+        return party not in self.passed_over and (party in self.invited or matches(party, self.audience))
+
+    def shown_to(self, party: str) -> bool:
+        return party in (*self.parties, PERSON) or "claim" in self.allowed(party)
+
+    def folders(self) -> dict[str, bool]:
+        scopes = ("", *(f"/{party}" for party in self.parties))
+        folders = {f"live-agreements/{party}": False for party in self.passed_over}
+        folders |= {f"agreements{scope}": True for scope in scopes}
+        folders |= {f"live-agreements{scope}": not self.ended for scope in scopes}
+        if self.kind == "link":
+            return folders | {link_folder(*self.parties): self.state == "approved"}
+        return folders | ({} if self.kind == "proposal" else {"board": self.state == "open"})
+
+    def _standing(self, party: str) -> str:
+        if party in self.parties:
+            waits = f' and waits for "{self.awaiting}"' if self.awaiting else ""
+            role = "" if self.kind == "link" else f" They are its {self._role(party)}."
+            return f"It is {self.state}{waits}.{role}"
+        if self.kind == "request" and self.provider and self._may_claim(party):
+            return "Another chat has claimed it."
+        theirs = dict.fromkeys(act for each in self.parties for act in self.allowed(each))
+        if not theirs:
+            return "They are not a party to it, and it has ended."
+        return f"They are not a party to it, and only a party may {', '.join(theirs)}."
+
+    def _role(self, party: str) -> str:
+        return "buyer" if party == self.buyer else "provider"
+
+    def _other(self, party: str) -> str | None:
+        return self.provider if party == self.buyer else self.buyer
+
+    def _begin(self, now: datetime) -> None:
+        self.expires_at = now + self.lifetime if self.lifetime else None
+        self._announce(self.opening, now, self.parties)
+
+    def _apply(self, act: Act, now: datetime) -> None:
+        if len(self.attachments) + len(act.attachments) > ATTACHMENTS:
+            raise Refused(f"An agreement holds at most {ATTACHMENTS} attachments. Combine some.")
+        before = self.parties
+        self.attachments += act.attachments
+        self.note = None if act.name in ("claim", "counter") else act.text
+        if act.by != SYSTEM:
+            self.wake = act.wake
+        match act.name:
+            case "claim":
+                self.state, self.provider, self.awaiting = "proposed", act.by, self.buyer
+                self.terms = act.text or self.terms
+            case "counter":
+                self.terms, self.awaiting = act.text or self.terms, self._other(act.by)
+            case "approve" if self.kind == "link" and act.needs_person:
+                self.awaiting = PERSON
+            case "approve":
+                self.state, self.awaiting = "approved", None
+            case "attach":
+                pass
+            case _:
+                self._end(act)
+        self._announce(act, now, list(dict.fromkeys([*before, *self.parties])))
+
+    def _end(self, act: Act) -> None:
+        claim_fails = act.name == "reject" or (act.name == "revoke" and act.by == self.provider)
+        if self.kind == "request" and self.state == "proposed" and claim_fails and self.provider:
+            self.passed_over.append(self.provider)
+            if self.audience or any(map(self._may_claim, self.invited)):
+                self.attachments = [each for each in self.attachments if each.by != self.provider]
+                self.state, self.provider, self.awaiting = "open", None, None
+                self.terms = self.opening.text or self.terms
+                return
+        ends: dict[str, AgreementStatus] = {"reject": "rejected", "fulfil": "fulfilled", "expire": "expired"}
+        self.state, self.awaiting = ends.get(act.name, "revoked"), None
+        if act.name == "orphan":
+            self.note = "The agreement that it is part of has ended."
+
+    def _announce(self, act: Act, now: datetime, parties: list[str]) -> None:
+        self.changes = [*self.changes, Change(act=act.name, by=act.by or None, at=now)][-_CHANGES_KEPT:]
+        if self.kind == "link" and self.opening.needs_person and not self._was_approved():
+            # Until a person agrees, a chat that the asker may not reach hears nothing from it.
+            parties = [self.author]
+        starts_work = act.name == "approve" and self.kind != "link"
+        for party in parties:
+            if party != act.by or not act.in_chat or (starts_work and party == self.provider):
+                self._notify([party], act, self._news(party, act))
+        if self.state == "open" and act.name != "attach":
+            invited = [chat for chat in self.invited if self._may_claim(chat)]
+            news = "A request is open. If you want the work, claim it: the first claim wins."
+            self._notify(invited, act, news, hidden="note")
+
+    def _was_approved(self) -> bool:
+        return any(change.act == "approve" for change in self.changes)
+
+    def _news(self, party: str, act: Act) -> str:
+        if party in self.passed_over:
+            return "Your claim on this request has come to nothing."
+        news = f"An agreement of yours is {self.state}, after the act {act.name}."
+        if act.name == "approve" and self.state == "approved":
+            if self.kind == "link":
+                news += " The two chats may now message each other."
+            elif party == self.provider and self.standing:
+                news += " You are its provider, and tasks under it will follow."
+            elif party == self.provider:
+                news += " You are its provider: do the work now, and then call fulfil_agreement."
+        return f"{news} Your allowed acts: {', '.join(self.allowed(party)) or 'none'}."
+
+    def _notify(self, chats: list[str], act: Act, news: str, hidden: str = "") -> None:
+        about = self.model_dump(include=_ABOUT) | {"act": act.name}
+        if act.name == "attach":
+            # A flow starts work on "approved", which must happen once.
+            about["state"] = "amended"
+        facts = self.model_dump(mode="json", include=_FACTS - {hidden})
+        self._tell(chats, act.by, news, facts, {"agreement": about})
