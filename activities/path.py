@@ -34,7 +34,7 @@ class Path:
     omitted: dict[str, int] = field(default_factory=dict[str, int])
     """For each entry that was refused, how many characters of its text are still sent."""
     edit: str = ""
-    """Names the changes to earlier messages and to tools so far. Thinking from before one is no longer valid."""
+    """Names the changes to earlier messages and to tools so far. Earlier thinking is no longer valid."""
     loaded: tuple[str, ...] = ()
     """The deferred tools that searches have found, the latest last."""
     tokens: int = 0

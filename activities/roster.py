@@ -7,6 +7,8 @@ from typing import Any
 
 from ..agents.agent import OWN, Agent
 from ..agents.mcp import check_servers
+from ..agents.remote import RemoteAgent
+from ..agents.remote_task import RemoteTask
 from ..agents.skill import Skill
 from ..agents.tools import Tool
 from ..models import AnthropicModel, Model
@@ -84,11 +86,20 @@ def with_delegates(agents: Sequence[Agent]) -> dict[str, Agent]:
             waiting += [each for each in agent.delegates if isinstance(each, Agent)]
         elif found[agent.name] is not agent:
             raise WakefulError(f'Two agents are named "{agent.name}". Rename one.')
+    named = dict[str, Agent | RemoteAgent](found)
+    for each in (each for agent in found.values() for each in agent.delegates):
+        if isinstance(each, RemoteAgent) and named.setdefault(each.name, each) is not each:
+            raise WakefulError(f'Two agents are named "{each.name}". Rename one.')
     return found
 
 
 def _names(agent: Agent) -> list[str]:
-    return [each if isinstance(each, str) else each.name for each in agent.delegates]
+    local = [each for each in agent.delegates if not isinstance(each, RemoteAgent)]
+    return [each if isinstance(each, str) else each.name for each in local]
+
+
+def remotes(agent: Agent) -> dict[str, RemoteAgent]:
+    return {each.name: each for each in agent.delegates if isinstance(each, RemoteAgent)}
 
 
 def default_agent(agents: dict[str, Agent]) -> Agent:
@@ -136,7 +147,14 @@ class Roster:
             check_servers(agent.mcp_servers)
         except (ImportError, TypeError, ValueError) as error:
             raise WakefulError(f'Agent "{agent.name}": {error}') from None
-        own = Skill(OWN, instructions=agent.instructions, tools=agent.tools, gate=agent.gate)
+        own = Skill(
+            OWN,
+            instructions=agent.instructions,
+            tools=agent.tools,
+            gate=agent.gate,
+            workflows=[RemoteTask] if remotes(agent) else [],
+            activities=[each.activity for each in remotes(agent).values()],
+        )
         skills = {OWN: own}
         for skill in agent.skills:
             if skill.name in skills:
@@ -159,7 +177,8 @@ class Roster:
                 f"It serves: {', '.join(self._agents)}."
             )
         if agent.delegates:
-            tools.append(delegate_tool({name: self._agents[name].description for name in _names(agent)}))
+            delegates = [*(self._agents[name] for name in _names(agent)), *remotes(agent).values()]
+            tools.append(delegate_tool({each.name: each.description for each in delegates}))
         # What an MCP server will offer is not known yet.
         known = [tool for tool, _ in served.tools.values()]
         if agent.mcp_servers or served.leaves_jobs(known):

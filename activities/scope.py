@@ -10,19 +10,21 @@ from typing import Any
 from sqlalchemy import Connection
 
 from ..agents.limits import Limits
+from ..agents.remote import RemoteAgent
+from ..agents.remote_task import REMOTE_WORKFLOW
 from ..agents.skill import Hook, Skill
 from ..agents.threads import abandon
 from ..client.wakeful import Wakeful
 from ..models.interface import ModelError, ModelRequest, ModelResponse
 from ..protocol import limits
-from ..protocol.effects import Delegate, Effect, Stored, Wait
+from ..protocol.effects import Delegate, Effect, StartWorkflow, Stored, Wait
 from ..protocol.errors import WakefulError
 from ..protocol.events import Warned
 from ..protocol.prompts import Prompt, Usage
 from ..protocol.transcript import Entry
 from ..protocol.wire import clip, scrub
 from ..protocol.work import ChatRef
-from ..store import chats, entries, search
+from ..store import chats, entries
 from ..store.blobs import Blob
 from ..store.errors import StoreError
 from ..store.store import Store
@@ -31,7 +33,7 @@ from .attempts import log
 from .budget import over_budget
 from .cache import Profile
 from .hook_calls import run_hook
-from .roster import Served
+from .roster import Served, remotes
 from .runtime import Runtime
 from .side_requests import side_request
 from .state_changes import StateChanges
@@ -92,6 +94,9 @@ class Scope:
         ):
             self.prompt, self.cause = entry.as_prompt(), entry.cause
 
+    def remote(self, name: str) -> RemoteAgent | None:
+        return remotes(self.served.agent).get(name)
+
     def environment(self, skill: str) -> Mapping[str, str]:
         declared = self.served.skills[skill]
         return {name: os.environ[name] for name in (*declared.settings, *declared.secrets)}
@@ -147,10 +152,8 @@ class Scope:
 
     async def search(self, query: str, *, across_chats: bool, limit: int) -> list[Entry]:
         owner = chats.owner_of(self.settings.caller) if across_chats else None
-        return await self.store.read(
-            lambda c: search.find(
-                c, query, chat_id=self.chat_id, before_turn=self.turn, owner=owner, limit=limit
-            )
+        return await self.store.search(
+            query, chat_id=self.chat_id, before_turn=self.turn, owner=owner, limit=limit
         )
 
     def warn(self, message: str) -> None:
@@ -209,17 +212,22 @@ class Scope:
         if self.usage.total_tokens:
             chats.spend(tx, self.usage)
         most = self.limits.max_delegations
-        refused = {
-            e.job.id for e in self.effects if isinstance(e, Delegate) and not chats.count_delegation(tx, most)
-        }
+        asked = filter(None, map(_delegation_id, self.effects))
+        refused = {id for id in asked if not chats.count_delegation(tx, most)}
         effects = [
             effect
             for effect in self.effects
-            if not (isinstance(effect, Delegate) and effect.job.id in refused)
+            if _delegation_id(effect) not in refused
             and not (isinstance(effect, Wait) and refused and refused.issuperset(effect.ids or [""]))
         ]
         refusal = f"The limit of {most} delegations in this tree of chats is reached. Do the work yourself."
         return effects, refusal if refused else None
+
+
+def _delegation_id(effect: Effect) -> str | None:
+    if isinstance(effect, StartWorkflow) and effect.job.name == REMOTE_WORKFLOW:
+        return effect.job.id
+    return effect.job.id if isinstance(effect, Delegate) else None
 
 
 def _stored_turn(connection: Connection, head: str, chat_id: str, turn: int) -> list[Entry]:

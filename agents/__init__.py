@@ -4,6 +4,7 @@ from .agent import Agent, Compaction
 from .context import Context, ToolContext
 from .limits import Limits
 from .mcp import McpServer
+from .remote import RemoteAgent
 from .skill import Blocked, Skill
 from .temporal_tools import temporal_tool
 from .tools import Tool, ToolError, tool
@@ -15,6 +16,7 @@ __all__ = [
     "Context",
     "Limits",
     "McpServer",
+    "RemoteAgent",
     "Skill",
     "Tool",
     "ToolContext",

@@ -9,6 +9,7 @@ from ..models.interface import Model
 from ..protocol import limits
 from .limits import Limits
 from .mcp import McpServers
+from .remote import RemoteAgent
 from .skill import Hook, Skill
 from .tools import Tool
 
@@ -45,7 +46,7 @@ class Agent:
     """The ids that a chat may choose. None allows any."""
     tools: Sequence[Tool | Callable[..., Any]] = ()
     skills: Sequence[Skill] = ()
-    delegates: Sequence["Agent | str"] = ()
+    delegates: Sequence["Agent | RemoteAgent | str"] = ()
     mcp_servers: McpServers = ()
     deps: AbstractAsyncContextManager[Any] | Callable[[], AbstractAsyncContextManager[Any]] | None = None
     """Entered once for each worker. Tools and hooks get its value as `ctx.deps`."""
@@ -71,7 +72,9 @@ class Agent:
         self._check_each(
             "skills", self.skills, (Skill,), "A built-in skill is called, as in skills=[alarms()]."
         )
-        self._check_each("delegates", self.delegates, (Agent, str), "Give agents, or their names.")
+        self._check_each(
+            "delegates", self.delegates, (Agent, RemoteAgent, str), "Give agents, or their names."
+        )
         if isinstance(self.allowed_models, str):
             raise TypeError(f'allowed_models of agent "{self.name}" must be a list of model ids.')
         for name in ("gate", "on_reply", "on_approval"):

@@ -163,6 +163,8 @@ class Context(Generic[Deps]):
                 f"The delegation depth limit of {scope.limits.max_depth} is reached. Do the work yourself."
             )
         prompt = self._prompt(task, {"sender": {"role": "agent", "name": self.agent, "id": self.chat_id}})
+        if remote := scope.remote(agent):
+            return remote.start(scope, new_job_id(agent), prompt)
         job = Job(id=new_job_id(agent), kind="delegation", name=_id(agent))
         inherited = {"agent": agent, "caller": self.caller, "metadata": self.metadata}
         start = {"settings": inherited, "depth": scope.depth + 1, "task": prompt.wire()}

@@ -14,6 +14,7 @@ from .limits import Limits
 
 if TYPE_CHECKING:
     from ..store.store import Store
+    from .remote import RemoteAgent
 
 
 class Scope(Protocol):
@@ -39,6 +40,8 @@ class Scope(Protocol):
 
     @property
     def store(self) -> "Store": ...
+
+    def remote(self, name: str) -> "RemoteAgent | None": ...
 
     def environment(self, skill: str) -> Mapping[str, str]: ...
 

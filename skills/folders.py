@@ -18,8 +18,8 @@ _FILE_BYTES = 3_000_000
 _DESCRIPTION_CHARS = 1024
 _FILES_LISTED = 200
 _PARTS = re.compile(r"\A\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-# YAML refuses `description: Use when: ...`, but people write it and other readers of the format take it.
-_BARE_COLON = re.compile(r"^(description:)[ \t]+(?![\"'|>])(.*:(?:[ \t].*)?)$", re.MULTILINE)
+# A description is prose, but unquoted YAML refuses "Use when: ..." and cuts "Posts to #support" short.
+_UNQUOTED = re.compile(r"^(description:)[ \t]+([^\s\"'|>].*)$", re.MULTILINE)
 
 
 def load_skills(*paths: str | os.PathLike[str]) -> list[Skill]:
@@ -50,7 +50,7 @@ def _parse(manifest: Path) -> tuple[str, str, str]:
         raise ValueError(f"{manifest} must begin with `name:` and `description:` between two lines of ---.")
     try:
         # This loader leaves every value as text, so a skill can be named 2024 or no.
-        header: Any = yaml.load("\n" + _BARE_COLON.sub(r"\1 >-\n \2", parts[1]), yaml.BaseLoader)
+        header: Any = yaml.load(_UNQUOTED.sub(r"\1 >-\n \2", parts[1]), yaml.BaseLoader)  # noqa: S506
     except yaml.YAMLError as error:
         raise ValueError(f"The front matter of {manifest} is not valid YAML: {error}") from None
     fields = cast(dict[str, object], header) if isinstance(header, dict) else {}

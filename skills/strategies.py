@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from temporalio.service import RPCError, RPCStatusCode
+
 from ..agents import Context, Skill, Tool
 from ..protocol import JobResult, Turn
 
@@ -61,9 +63,6 @@ def delegating(
         if started := await ctx.state.get(_ACTIVE + result.job.id):
             await strategy.on_result(ctx, started["id"], result)
 
-    async def forget(ctx: Context, result: JobResult) -> None:
-        ctx.state.set(_ACTIVE + result.job.id, None)
-
     async def reconcile(ctx: Context, _ended: object) -> None:
         active = await _active(ctx)
         wanted = {each.id: each for each in await strategy.delegations(ctx, frozenset(active))}
@@ -75,19 +74,34 @@ def delegating(
             job = ctx.delegate(each.agent, each.task)
             ctx.state.set(_ACTIVE + job, {"id": each.id, "at": ctx.now.isoformat()})
 
-    async def forget_all(ctx: Context) -> None:
-        for key in await ctx.state.items(_ACTIVE):
-            ctx.state.set(key, None)
-
     # As hooks of their own, a strategy that raises in one does not undo what the others have recorded.
     return Skill(
         name,
         instructions=instructions,
         tools=tools,
         after_turn=[tell_failure, reconcile],
-        on_job_end=[tell_result, forget, reconcile],
-        on_close=forget_all,
+        on_job_end=[tell_result, _forget, reconcile],
+        on_close=_forget_all,
     )
+
+
+async def _forget(ctx: Context, result: JobResult) -> None:
+    ctx.state.set(_ACTIVE + result.job.id, None)
+
+
+async def _forget_all(ctx: Context) -> None:
+    for key in await ctx.state.items(_ACTIVE):
+        ctx.state.set(key, None)
+
+
+async def _was_started(ctx: Context, job: str) -> bool:
+    try:
+        await ctx.client.temporal.get_workflow_handle(job).describe()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return True
 
 
 async def _active(ctx: Context) -> dict[str, str]:
@@ -97,7 +111,7 @@ async def _active(ctx: Context) -> dict[str, str]:
     if earlier := [job for job, value in started.items() if value["at"] != ctx.now.isoformat()]:
         running = {job.id for job in (await ctx.status()).jobs}
         for job in earlier:
-            if job not in running and not await ctx.client.chat(job).exists():
+            if job not in running and not await _was_started(ctx, job):
                 ctx.state.set(_ACTIVE + job, None)
                 del started[job]
     return {value["id"]: job for job, value in started.items()}
