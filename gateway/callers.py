@@ -52,6 +52,9 @@ class Caller:
             raise InvalidInput(f"Invalid chat id: give 1 to {ID_CHARS} characters.")
         return self._prefix + id
 
+    def has(self, workflow_id: str) -> bool:
+        return workflow_id.startswith(self._prefix)
+
     def own_id(self, workflow_id: str) -> str:
         """The id by which this caller knows a chat."""
         return workflow_id.removeprefix(self._prefix)

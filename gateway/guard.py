@@ -46,7 +46,8 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -58,7 +59,8 @@ class Guard:
         try:
             receive = await self._admit(scope, receive)
         except Refusal as refusal:
-            return await refusal.response()(scope, receive, send_with_headers)
+            await refusal.response()(scope, receive, send_with_headers)
+            return
         if scope["path"].startswith("/v1/"):
             # Routes decode their own parameters, so that an id may hold a slash.
             scope["path"] = scope["raw_path"].decode("latin-1")

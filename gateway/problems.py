@@ -6,6 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from temporalio.service import RPCError
 
 from ..client import ChatNotFound, CursorError, InvalidInput, NoWorker, StoreError, Unavailable
 from ..protocol.wire import clip, scrub
@@ -39,7 +40,7 @@ def unavailable(kind: str, message: str) -> Refusal:
 
 
 def refusal_for(error: Exception) -> Refusal:
-    """What a caller is told. The client's own messages name addresses and workflow ids, so they go to the log."""
+    """What a caller is told. The client's own messages name addresses, so they go to the log."""
     match error:
         case Refusal():
             return error
@@ -51,7 +52,7 @@ def refusal_for(error: Exception) -> Refusal:
         case InvalidInput():
             return Refusal(422, "invalid_input", str(error))
         case ChatNotFound():
-            return Refusal(404, "not_found", "This chat is not running. Send it a prompt to start it.")
+            return Refusal(409, "closed", "This chat has closed. Send it a prompt to resume it.")
         case CursorError():
             return Refusal(
                 410, "cursor_gone", "That cursor is not kept. Read the transcript, then follow on."
@@ -62,7 +63,9 @@ def refusal_for(error: Exception) -> Refusal:
         return unavailable("no_worker", "No worker is running. Start one with `wakeful worker FILE`.")
     if isinstance(error, StoreError):
         return unavailable("no_store", "The store cannot be read. Start a worker, or check WAKEFUL_DB.")
-    return unavailable("no_temporal", "Temporal did not answer. Try again, with the same Idempotency-Key.")
+    if isinstance(error, TimeoutError):
+        return unavailable("timeout", "Temporal, a worker or the store did not answer in time. Try again.")
+    return unavailable("no_temporal", "Temporal did not take the request. Try again.")
 
 
 def _fields(error: RequestValidationError) -> str:
@@ -85,6 +88,6 @@ def answer_errors(app: FastAPI) -> None:
     async def answer(request: Request, error: Exception) -> JSONResponse:
         return refusal_for(error).response()
 
-    ours = (Refusal, InvalidInput, ChatNotFound, CursorError, Unavailable, StoreError)
+    ours = (Refusal, InvalidInput, ChatNotFound, CursorError, Unavailable, StoreError, RPCError, TimeoutError)
     for kind in (*ours, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, answer)

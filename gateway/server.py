@@ -38,6 +38,14 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def check_host(host: str, settings: GatewaySettings) -> None:
+    if not settings.authenticates and not is_loopback(host):
+        raise WakefulError(
+            f"With no authentication, the gateway listens on loopback only, not on {host}. "
+            "Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY, with WAKEFUL_JWT_ISSUER and WAKEFUL_JWT_AUDIENCE."
+        )
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -53,12 +61,10 @@ async def serving(
 ) -> AsyncGenerator[str]:
     """Serve in the background, and yield the gateway's URL. Port 0 takes a free one."""
     settings = settings or GatewaySettings.load()
-    if not settings.authenticates and not is_loopback(host):
-        raise WakefulError(
-            f"With no authentication, the gateway listens on loopback only, not on {host}. "
-            "Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY, with WAKEFUL_JWT_ISSUER and WAKEFUL_JWT_AUDIENCE."
-        )
+    check_host(host, settings)
     with _listen(host, port) as listener:
+        # asyncio does this only for sockets of its own making, and without it each reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
         app = create_app(wakeful, settings.model_copy(update={"public_url": settings.public_url or url}))

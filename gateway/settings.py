@@ -61,7 +61,7 @@ class GatewaySettings(BaseSettings):
     requests_per_minute: int = Field(default=1_200, ge=1)
     max_streams: int = Field(default=200, ge=1)
     """Event streams that one caller may hold open."""
-    backend_timeout: float = Field(default=10, gt=0)
+    backend_timeout: float = Field(default=5, gt=0)
     """Seconds that a request waits for Temporal, a worker or the store."""
     send_timeout: float = Field(default=30, gt=0)
     """Seconds after which a subscriber that takes no more bytes is dropped."""

@@ -118,8 +118,8 @@ def _prepared(settings: GatewaySettings) -> dict[str, Any]:
             keys[name] = key
     if not keys:
         raise WakefulError(
-            f"WAKEFUL_JWT_KEY is not a key for {' or '.join(settings.jwt_algorithms)}. Give a public key in PEM "
-            "form, or a secret of at least 32 bytes with WAKEFUL_JWT_ALGORITHMS=HS256."
+            f"WAKEFUL_JWT_KEY is not a key for {' or '.join(settings.jwt_algorithms)}. Give a public key "
+            "in PEM form, or a secret of at least 32 bytes with WAKEFUL_JWT_ALGORITHMS=HS256."
         )
     return keys
 

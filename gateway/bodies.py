@@ -1,0 +1,80 @@
+"""What callers send. None of it has a place for `caller`, `sender` or `by`, which come from the token."""
+
+from typing import Any
+
+from pydantic import Field, StrictBool, model_validator
+
+from ..protocol.alarms import SetAlarm
+from ..protocol.content import Content
+from ..protocol.controls import Abort, Remind
+from ..protocol.start import Configure, Count, ForkFrom
+from ..protocol.wire import Json, Name, Note, Typed, scrub
+
+
+class _Body(Typed):
+    @model_validator(mode="before")
+    @classmethod
+    def _encodable(cls, value: Any) -> Any:
+        return scrub(value)
+
+
+class PromptBody(_Body):
+    content: Content
+    properties: Json = Field(default_factory=dict[str, Any])
+    output_schema: Json | None = None
+
+
+class SteerBody(_Body):
+    """A new prompt, or the `prompt_id` of a queued one."""
+
+    content: Content | None = None
+    properties: Json = Field(default_factory=dict[str, Any])
+    prompt_id: Name | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> "SteerBody":
+        if (self.content is None) == (self.prompt_id is None):
+            raise ValueError("give either content or prompt_id")
+        return self
+
+
+class ConfigureBody(_Body, Configure):
+    pass
+
+
+class StartBody(ConfigureBody):
+    id: Name | None = None
+    agent: Name | None = None
+    prompt: Content | None = None
+    fork_from: ForkFrom | None = None
+
+
+class RemindBody(_Body, Remind):
+    pass
+
+
+class WithdrawBody(_Body):
+    prompt_id: Name
+
+
+class AbortBody(_Body, Abort):
+    pass
+
+
+class SetAlarmBody(_Body, SetAlarm):
+    pass
+
+
+class CancelAlarmBody(_Body):
+    id: Name
+
+
+class DecideBody(_Body):
+    call_id: Name
+    approve: StrictBool
+    reason: Note | None = None
+    arguments: Json | None = None
+
+
+class RewindBody(_Body):
+    turn: Count

@@ -1,0 +1,92 @@
+"""A route for each control. It answers once Temporal has the signal."""
+
+from typing import cast
+
+from pydantic import BaseModel
+
+from ..client.arguments import AlarmFields
+from .backend import Controlled, TheBackend, TheCaller, routes
+from .bodies import (
+    AbortBody,
+    CancelAlarmBody,
+    ConfigureBody,
+    DecideBody,
+    RemindBody,
+    RewindBody,
+    SetAlarmBody,
+    WithdrawBody,
+)
+from .prompts import Key
+
+router = routes("controls")
+
+
+class AlarmSet(BaseModel):
+    id: str
+
+
+@router.post("/chats/{chat_id}/remind", status_code=204)
+async def remind(chat: Controlled, caller: TheCaller, body: RemindBody) -> None:
+    """Have something ride with the next step, in place of any reminder with that key."""
+    caller.check_content(body.content)
+    await chat.remind(body.key, body.content)
+
+
+@router.post("/chats/{chat_id}/withdraw", status_code=204)
+async def withdraw(chat: Controlled, body: WithdrawBody) -> None:
+    """Take a queued prompt back."""
+    await chat.withdraw(body.prompt_id)
+
+
+@router.post("/chats/{chat_id}/abort", status_code=204)
+async def abort(chat: Controlled, body: AbortBody | None = None) -> None:
+    """End the running turn, or only the given prompt."""
+    body = body or AbortBody()
+    await chat.abort(body.prompt_id, reason=body.reason, force=body.force)
+
+
+@router.post("/chats/{chat_id}/pause", status_code=204)
+async def pause(chat: Controlled) -> None:
+    """Hold the chat before its next step. Input still queues."""
+    await chat.pause()
+
+
+@router.post("/chats/{chat_id}/resume", status_code=204)
+async def resume(chat: Controlled) -> None:
+    """Lift a pause, or else carry on the turn that last failed or was aborted."""
+    await chat.resume()
+
+
+@router.post("/chats/{chat_id}/set_alarm", status_code=202)
+async def set_alarm(chat: Controlled, body: SetAlarmBody, key: Key = None) -> AlarmSet:
+    """Wake the chat at one time or repeatedly. The same id, or else the same Idempotency-Key, replaces."""
+    return AlarmSet(id=await chat.set_alarm(**cast(AlarmFields, dict(body) | {"id": body.id or key})))
+
+
+@router.post("/chats/{chat_id}/cancel_alarm", status_code=204)
+async def cancel_alarm(chat: Controlled, body: CancelAlarmBody) -> None:
+    await chat.cancel_alarm(body.id)
+
+
+@router.post("/chats/{chat_id}/decide", status_code=204)
+async def decide(chat: Controlled, caller: TheCaller, body: DecideBody) -> None:
+    """Answer an approval. `arguments` replaces the call's own."""
+    await chat.decide(body.call_id, body.approve, reason=body.reason, arguments=body.arguments, by=caller.id)
+
+
+@router.post("/chats/{chat_id}/rewind", status_code=204)
+async def rewind(chat: Controlled, body: RewindBody) -> None:
+    """Go on from the end of an earlier turn."""
+    await chat.rewind(body.turn)
+
+
+@router.post("/chats/{chat_id}/configure", status_code=204)
+async def configure(chat: Controlled, backend: TheBackend, body: ConfigureBody) -> None:
+    """Change settings from the next turn on, of those that the gateway lets callers set."""
+    await chat.configure(**backend.permitted(body.wire()))
+
+
+@router.post("/chats/{chat_id}/close", status_code=204)
+async def close(chat: Controlled) -> None:
+    """End the workflow. The next prompt resumes the transcript."""
+    await chat.close()

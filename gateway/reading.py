@@ -1,0 +1,104 @@
+"""Routes that page through what a chat has stored."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel
+from sqlalchemy import Connection, select
+
+from ..client.errors import checking
+from ..protocol.events import EVENT, Event
+from ..protocol.transcript import Entry
+from ..protocol.wire import Name
+from ..store import entries, reading
+from ..store.tables import events
+from ..store.transaction import ChatRow, read_row
+from .backend import Readable, TheBackend, TheCaller, routes
+
+router = routes("reading")
+
+LARGEST = 2**53
+Limit = Annotated[int, Query(ge=1, le=500)]
+
+
+class TranscriptPage(BaseModel):
+    entries: list[Entry]
+    more: bool
+    """There are older entries: pass the first one's id as `before`."""
+    cursor: int
+    """The events after it are those that the transcript lacks, a step in mid-stream from its start."""
+
+
+class TimelinePage(BaseModel):
+    events: list[Event]
+    more: bool
+
+
+@router.get("/chats/{chat_id}/transcript")
+async def transcript(
+    found: Readable,
+    backend: TheBackend,
+    caller: TheCaller,
+    limit: Limit = 100,
+    before: Annotated[Name | None, Query(description="Only entries older than this one.")] = None,
+    after: Annotated[
+        Name | None, Query(description="Only entries newer than this one, if it is met.")
+    ] = None,
+    turn: Annotated[int | None, Query(ge=0, le=LARGEST, description="Up to the end of this turn.")] = None,
+) -> TranscriptPage:
+    """The last `limit` entries, oldest first."""
+    chat_id = found.chat.id
+
+    def read(connection: Connection) -> TranscriptPage:
+        # The head and the cursor come from one reading of the row, so they are of the same moment.
+        if (row := read_row(connection, chat_id)) is None:
+            return TranscriptPage(entries=[], more=False, cursor=0)
+        if before is not None or turn is not None:
+            page = reading.transcript(connection, chat_id, turn, before, limit) or []
+        elif row.head in (None, after):
+            page = []
+        else:
+            page = entries.path(connection, str(row.head), known=after, most=limit)
+        for entry in page:
+            entry.chat_id = caller.own_id(entry.chat_id)
+        more = bool(page[0].parent) if page else after is not None and row.head == after
+        return TranscriptPage(entries=page, more=more, cursor=_settled(connection, row))
+
+    with checking("transcript page"):
+        return await (await backend.connection.store()).read(read)
+
+
+def _settled(connection: Connection, row: ChatRow) -> int:
+    """The latest cursor, or the one before a step that has begun and not yet ended."""
+    last = connection.execute(
+        select(events.c.cursor, events.c.type)
+        .where(events.c.chat_id == row.id, events.c.cursor <= row.cursor)
+        .where(events.c.type.in_(["step_started", "step_ended", "turn_ended"]))
+        .order_by(events.c.cursor.desc())
+        .limit(1)
+    ).first()
+    return last.cursor - 1 if last and last.type == "step_started" else row.cursor
+
+
+@router.get("/chats/{chat_id}/timeline")
+async def timeline(
+    found: Readable,
+    backend: TheBackend,
+    limit: Limit = 100,
+    before: Annotated[int, Query(ge=0, le=LARGEST, description="Only events below this cursor.")] = LARGEST,
+) -> TimelinePage:
+    """The last `limit` events, oldest first, without the deltas."""
+    query = (
+        select(events.c.cursor, events.c.at, events.c.body)
+        .where(events.c.chat_id == found.chat.id, events.c.cursor < before)
+        .where(events.c.type.not_in(["text_delta", "thinking_delta"]))
+        .order_by(events.c.cursor.desc())
+        .limit(limit + 1)
+    )
+    rows = await (await backend.connection.store()).read(lambda connection: connection.execute(query).all())
+    page = [
+        EVENT.validate_python(row.body | {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)})
+        for row in reversed(rows[:limit])
+    ]
+    return TimelinePage(events=page, more=len(rows) > limit)
