@@ -127,7 +127,7 @@ def content(words: list[str] | None, paths: list[Path] | None) -> list[Any]:
         blocks: list[Any] = [attachment(path) for path in paths or ()]
     except WakefulError as error:
         fail(str(error))
-    if not words and not blocks and not sys.stdin.isatty():
+    if not words and not sys.stdin.isatty():
         words = ["-"]
     text = " ".join(f"\n\n{_standard_input()}\n\n" if word == "-" else word for word in words or ()).strip()
     if not text and not blocks:

@@ -65,7 +65,7 @@ async def test_dev_reports_a_port_that_is_taken(spawn, dev_server):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_outside_the_checkout_runs_dev(source, tmp_path):
     uv, repository, venv = BIN / "uv", tmp_path / "repository", tmp_path / "venv"
-    for name in output_of("git", "ls-files", "-z", cwd=ROOT).stdout.split("\0"):
+    for name in output_of("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
         if (ROOT / name).is_file():
             (repository / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, repository / name)

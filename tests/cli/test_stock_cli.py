@@ -85,4 +85,5 @@ async def test_every_control_works_from_the_stock_temporal_program(run, api, dev
     await signal("close")
     await temporal("result")
     closed = await status()
-    assert (closed["state"], closed["rejected"]) == ("closed", [])
+    assert closed["state"] == "closed"
+    assert not closed["rejected"]  # The program prints an empty list as null.

@@ -81,7 +81,7 @@ async def test_on_a_terminal_typing_steers_ctrl_c_aborts_and_approvals_are_asked
     ]
     chat = await serve(Agent("teller", tools=[refund]), script)
     with Pty("chat", chat.id) as terminal:
-        await terminal.shows("\n> ")
+        await terminal.shows("\n>")
         terminal.type("Pay\r")
         await terminal.shows("Streaming")
         terminal.type("quickly\r")
