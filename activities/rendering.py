@@ -1,4 +1,4 @@
-"""Turns entries into messages that the API accepts, whatever aborts, crashes and edits they have been through."""
+"""Turns entries into messages that the API accepts, after any abort, crash or edit."""
 
 from dataclasses import dataclass, field
 

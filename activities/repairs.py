@@ -1,5 +1,7 @@
 """What to leave out when the API refuses a request, so that one bad input cannot poison every later turn."""
 
+from collections.abc import Sequence
+
 from ..protocol.transcript import Entry, OmissionEntry
 from ..store import entries
 from .path import Path
@@ -16,7 +18,7 @@ def _is_long(entry: Entry) -> bool:
     return sum(len(block["text"]) for block in blocks_of(entry) if block["type"] == "text") > _KEPT_CHARS
 
 
-def _omission(suspects: list[Entry], keep: int, reason: str) -> OmissionEntry:
+def _omission(suspects: Sequence[Entry], keep: int, reason: str) -> OmissionEntry:
     return OmissionEntry(
         id=entries.new_id(), entries=[entry.id for entry in suspects], keep=keep, reason=reason
     )

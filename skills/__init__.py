@@ -5,18 +5,27 @@ from .flow_states import FlowState, Route, TurnReport, Wake
 from .flows import Flow
 from .folders import load_skills
 from .memory_tools import memory
+from .peers import Agreement, Agreements, Refused, Task, Tasks, agreements, messaging, tasks
 from .strategies import Delegation, Strategy, delegating
 
 __all__ = [
+    "Agreement",
+    "Agreements",
     "Delegation",
     "Flow",
     "FlowState",
+    "Refused",
     "Route",
     "Strategy",
+    "Task",
+    "Tasks",
     "TurnReport",
     "Wake",
+    "agreements",
     "alarms",
     "delegating",
     "load_skills",
     "memory",
+    "messaging",
+    "tasks",
 ]

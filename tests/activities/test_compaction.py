@@ -1,0 +1,152 @@
+import pytest
+
+from tests.support.api import Answer, HttpError, echo, results_of, think, use
+from tests.support.waiting import stored_events
+from wakeful.agents import Agent, Compaction, Skill
+
+SMALL = Compaction(threshold=2_000, keep=600)
+
+
+def is_summary(body):
+    return "Write the summary" in body["messages"][-1]["content"][-1].get("text", "")
+
+
+def summarising(script=lambda body: "Noted.", summary="The gist."):
+    return lambda body: summary if is_summary(body) else script(body)
+
+
+def fetch(chars: int) -> str:
+    return "x" * chars
+
+
+async def chatter(chat, turns, chars=1_500):
+    for number in range(turns):
+        reply = await chat.ask(f"Message {number}. " + "y" * chars)
+        assert reply.outcome == "completed", reply.error
+
+
+def forgive_overflows(api):
+    assert api.refusals
+    assert all("prompt is too long" in refusal for refusal in api.refusals), api.refusals
+    api.refusals.clear()
+
+
+async def test_older_turns_become_a_summary_and_the_tail_stays_without_its_thinking(run, api):
+    displaced = []
+    agent = Agent("a", compaction=SMALL, skills=[Skill("s", on_compact=displaced.extend)])
+    h = await run(agent, summarising(lambda body: [think("Hm"), "Noted."]))
+    chat = h.chat()
+    await chatter(chat, 6)
+    [at] = [index for index, body in enumerate(api.requests) if is_summary(body)]
+    after = str(api.requests[at + 1]["messages"])
+    assert "The gist." in after
+    assert f"Message {at}." in after
+    assert "Message 0." not in after
+    assert "thinking" not in after
+    assert displaced[0].text.startswith("Message 0.")
+    assert [event.entries for event in await stored_events(chat, "compacted")] == [len(displaced)]
+    await h.start_worker()
+    await chat.ask("Hello")
+    assert api.requests[-1]["messages"][:-2] == api.requests[-2]["messages"]
+    assert sum(entry.kind == "prompt" for entry in await chat.transcript()) == 7
+
+
+async def test_a_later_summary_takes_in_the_earlier(run, api):
+    await chatter((await run(Agent("a", compaction=SMALL), summarising())).chat(), 11)
+    _, second, *_ = filter(is_summary, api.requests)
+    assert "The gist." in str(second)
+    assert "Message 0." not in str(second)
+
+
+@pytest.mark.parametrize("keep", [0, 450, 1_000])
+async def test_one_long_turn_is_compacted_without_parting_a_call_from_its_result(run, api, keep):
+    steps, seen = iter(range(12)), []
+
+    def script(body):
+        calls = [use("fetch", chars=800), use("fetch", chars=800)]
+        return "Done." if next(steps, None) is None else [think("Hm"), *calls]
+
+    async def after_turn(ctx, turn):
+        seen.extend(await ctx.entries())
+
+    skill = Skill("s", after_turn=after_turn)
+    agent = Agent("a", tools=[fetch], skills=[skill], compaction=Compaction(threshold=2_000, keep=keep))
+    chat = (await run(agent, summarising(script))).chat()
+    assert (await chat.ask("Go")).text == "Done."
+    await chat.wait_until_idle(60)
+    assert len(await stored_events(chat, "compacted")) >= 2
+    assert max(len(str(body["messages"])) for body in api.requests) < 12_000
+    assert all(results_of(body) == ["x" * 800] * 2 for body in api.requests[1:] if not is_summary(body))
+    assert [entry.kind for entry in seen] == ["prompt", *["answer", "results"] * 12, "answer"]
+
+
+async def test_a_full_window_is_compacted_in_pieces_that_fit(run, api):
+    chat = (await run(Agent("a"), summarising())).chat()
+    await chatter(chat, 6, chars=6_000)
+    api.context_window = 4_000
+    await chatter(chat, 1)
+    pieces = list(filter(is_summary, api.requests))
+    assert len(pieces) > 1
+    assert all(f"Message {number}." in str(pieces) for number in range(4))
+    assert not await stored_events(chat, "warning")
+    forgive_overflows(api)
+
+
+async def test_a_window_that_fills_in_mid_answer_is_compacted(run, api):
+    chat = (await run(Agent("a"), summarising())).chat()
+    await chatter(chat, 3)
+    api.script = [Answer("Half", stop_reason="model_context_window_exceeded"), "The gist.", "Whole."]
+    assert (await chat.ask("Go on")).text == "Whole."
+
+
+@pytest.mark.parametrize("chars", [12_000, 39_000])
+async def test_a_huge_result_in_a_nearly_full_window_does_not_end_the_turn(run, api, chars):
+    api.context_window = 6_000
+    chat = (await run(Agent("a", tools=[fetch]), summarising())).chat()
+    await chatter(chat, 3, chars=6_000)
+    api.script = summarising(lambda body: "Got it." if results_of(body) else echo(body))
+    assert (await chat.ask(f'call fetch {{"chars": {chars}}}')).text == "Got it."
+    assert (results_of(api.requests[-1]) == ["x" * chars]) is (chars == 12_000)
+    assert (await chat.ask("Hello")).text == "Echo: Hello"
+    forgive_overflows(api)
+
+
+@pytest.mark.parametrize("failure", [HttpError(403), Answer(stop_reason="refusal")])
+async def test_a_failing_summary_is_put_off_until_an_excerpt_must_do(run, api, failure):
+    api.context_window = 3_000
+    chat = (await run(Agent("a", compaction=SMALL), summarising(summary=failure))).chat()
+    await chatter(chat, 9)
+    warnings = " ".join(event.message for event in await stored_events(chat, "warning"))
+    assert "Compaction is put off" in warnings
+    assert "an excerpt takes its place" in warnings
+    forgive_overflows(api)
+
+
+async def test_a_summary_longer_than_the_threshold_does_not_cause_one_at_every_step(run, api):
+    chat = (await run(Agent("a", compaction=SMALL), summarising(summary="z" * 20_000))).chat()
+    await chatter(chat, 9)
+    assert 1 <= len(await stored_events(chat, "compacted")) <= 3
+
+
+async def test_a_summary_longer_than_the_window_does_not_wedge_the_chat(run, api):
+    api.context_window = 3_000
+    await chatter((await run(Agent("a"), summarising(summary="z" * 20_000))).chat(), 12)
+    forgive_overflows(api)
+
+
+async def test_a_prompt_larger_than_the_window_fails_alone(run, api):
+    api.context_window = 3_000
+    chat = (await run(Agent("a"), summarising())).chat()
+    await chatter(chat, 2)
+    assert (await chat.ask("y" * 50_000)).error.kind == "context_overflow"
+    await chatter(chat, 1)
+    forgive_overflows(api)
+
+
+async def test_without_compaction_a_full_window_fails_the_turn(run, api):
+    chat = (await run(Agent("a", compaction=None), summarising())).chat()
+    await chatter(chat, 2)
+    api.context_window = 500
+    assert (await chat.ask("Hello")).error.kind == "context_overflow"
+    assert not any(map(is_summary, api.requests))
+    forgive_overflows(api)

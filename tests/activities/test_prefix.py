@@ -1,0 +1,55 @@
+import asyncio
+from itertools import pairwise
+
+from tests.support.api import echo, think
+from tests.support.waiting import status_where, stored_events
+from wakeful.agents import Agent, Compaction, Skill, tool
+from wakeful.skills import alarms
+
+
+def is_summary(body):
+    return "Write the summary" in str(body["messages"][-1])
+
+
+async def test_each_request_of_50_turns_is_a_prefix_of_the_next_but_at_a_compaction_or_a_change(run, api):
+    finished = asyncio.Semaphore(0)
+
+    @tool(background=True)
+    async def slow() -> str:
+        await finished.acquire()
+        return "Slow is done."
+
+    agent = Agent(
+        "a",
+        tools=[slow],
+        skills=[alarms(), Skill("clock", before_step=lambda ctx: f"It is {ctx.now}.")],
+        background_threshold=0,
+        compaction=Compaction(threshold=6_000, keep=500),
+    )
+    h = await run(agent, lambda body: "The gist." if is_summary(body) else [think("Hm"), echo(body)])
+    chat = h.chat()
+    for lap in range(10):
+        if lap == 3:
+            await chat.configure(instructions="Be brief.")
+        if lap in (2, 9):
+            await h.start_worker()
+        await chat.remind("stock", f"Stock is {lap}.")
+        await chat.ask('call set_alarm {"in_seconds": 0.01}')
+        await status_where(chat, lambda status, turns=5 * lap + 2: status.turns == turns)
+        await chat.ask("call slow")
+        finished.release()
+        await status_where(chat, lambda status, turns=5 * lap + 4: status.turns == turns)
+        await chat.ask("Hello", sender={"name": "Ann"})
+
+    causes = [event.cause for event in await stored_events(chat, "turn_ended")]
+    assert causes == ["prompt", "alarm", "prompt", "job", "prompt"] * 10
+    compactions, changes = 0, 0
+    for before, after in pairwise(api.requests):
+        if is_summary(before) or is_summary(after):
+            compactions += is_summary(after)
+        elif before["system"] != after["system"]:
+            changes += 1
+        else:
+            assert after | {"messages": after["messages"][: len(before["messages"])]} == before
+    assert changes == 1
+    assert 1 <= compactions <= 3
