@@ -1,0 +1,64 @@
+// The side panel of a chat: alarms, wake budget, jobs, tokens and timeline.
+
+import { button, chatAddress, fill, h, icon, redraw } from "./dom.js";
+import { count, countdown, date, span, tokens } from "./format.js";
+import { timeline } from "./timeline.js";
+
+const section = (title, ...body) => h("section", { "aria-label": title }, h("h2", title), body);
+
+function alarm(each, actions) {
+  const repeat = each.cron ? `cron ${each.cron}` : each.every && `every ${span(each.every)}`;
+  return h(
+    "li.card",
+    icon("alarm"),
+    h("", h("b", countdown(each.at)), h("p", each.message ?? each.id), h("small", date(each.at), repeat && ` · ${repeat}`)),
+    actions.allowed() && button(`Cancel alarm ${each.id}`, "close", () => actions.cancelAlarm(each.id), ".quiet.bare"),
+  );
+}
+
+function job({ id, kind, name }) {
+  const title = kind === "delegation" ? h("a", { href: chatAddress(id) }, name) : name;
+  return h("li.card", icon("job"), h("", h("b", title), h("small", `${kind} · ${id}`)));
+}
+
+function budget({ self_wakes: used, max_self_wakes: most }) {
+  const spent = most !== null && used >= most;
+  return [
+    h(".figure", h("span", "Turns since a person wrote"), h("b", most === null ? `${used}, no limit` : `${used} of ${most}`)),
+    most !== null && h("progress", { value: used, max: most || 1, "aria-label": "Wake budget used" }),
+    spent && h("p.none", "Spent. The chat will not wake itself until a person writes."),
+  ];
+}
+
+function usage(spent) {
+  const cached = spent.cache_read_tokens + spent.cache_write_tokens;
+  const figures = { Total: tokens(spent), In: spent.input_tokens, Cached: cached, Out: spent.output_tokens };
+  return h("dl.usage", Object.entries(figures).map(([name, n]) => h("", h("dt", name), h("dd", { title: n }, count(n)))));
+}
+
+export function detailsView(feed, actions) {
+  const [standing, turns] = [h(""), h(".timeline")];
+  const element = h("aside.details", { "aria-label": "Details", tabindex: -1 }, standing, section("Timeline", turns));
+  let events = null;
+
+  function update() {
+    if (events !== feed.events) fill(turns, timeline((events = feed.events)));
+    const { status } = feed;
+    if (!status) return;
+    const { alarms, jobs, workflow_url: href } = status;
+    redraw(standing, [alarms, jobs, status.usage, status.self_wakes, status.max_self_wakes, status.state], () => [
+      h(
+        ".bar",
+        href
+          ? h("a", { href, target: "_blank", rel: "noopener noreferrer" }, "Open in Temporal", icon("out"))
+          : h("code", { title: "Workflow id" }, status.workflow_id),
+      ),
+      section("Alarms", alarms.length ? h("ul", alarms.map((each) => alarm(each, actions))) : h("p.none", "None set.")),
+      jobs.length > 0 && section("Jobs", h("ul", jobs.map(job))),
+      status.state !== "closed" && section("Wake budget", budget(status)),
+      section("Tokens", usage(status.usage)),
+    ]);
+  }
+
+  return { element, update };
+}

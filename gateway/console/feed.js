@@ -1,0 +1,135 @@
+// One chat, kept up to date: its status, the end of its transcript, and the step that is streaming.
+//
+// The transcript is the truth, and deltas only make a draft. A page of the transcript says up to which cursor
+// it is whole, and a draft shows only if it began after that, so no text can show twice.
+
+import { chatPath, coalesced, events, get, sleep } from "./api.js";
+
+const PAGE = 60;
+const MOST_ENTRIES = 400;
+const MOST_EVENTS = 200;
+const POLL = 2500;
+
+export class Feed {
+  status = null;
+  entries = [];
+  more = false;
+  loaded = false;
+  events = [];
+  /** Why the status or the transcript cannot be read, by which. */
+  problems = {};
+  /** The text of the prompts that this page sent, by id. */
+  sent = new Map();
+  #drafts = [];
+  #whole = 0;
+  #stop = new AbortController();
+
+  constructor(id, onChange) {
+    this.id = id;
+    this.onChange = onChange;
+    this.#follow();
+    this.#poll();
+  }
+
+  get drafts() {
+    return this.#drafts.filter((draft) => draft.cursor > this.#whole);
+  }
+
+  close() {
+    this.#stop.abort();
+  }
+
+  refresh() {
+    this.#refreshStatus();
+    this.#refreshEntries();
+  }
+
+  async readEarlier() {
+    const before = this.entries[0].id;
+    const page = await get(chatPath(this.id, "transcript"), { before, limit: PAGE });
+    if (this.entries[0]?.id !== before) return;
+    this.entries = [...page.entries, ...this.entries];
+    this.more = page.more;
+  }
+
+  /** Let go of old entries, which `readEarlier` can fetch again. */
+  trim() {
+    if (this.entries.length <= MOST_ENTRIES) return;
+    this.entries = this.entries.slice(-MOST_ENTRIES / 2);
+    this.more = true;
+  }
+
+  #refreshStatus = coalesced(() => this.#try("status", async () => (this.status = await get(chatPath(this.id)))));
+  #refreshEntries = coalesced(() => this.#try("entries", () => this.#readEntries()));
+
+  async #try(what, work) {
+    if (this.#stop.signal.aborted) return;
+    try {
+      await work();
+      delete this.problems[what];
+    } catch (error) {
+      this.problems[what] = error;
+    }
+    if (!this.#stop.signal.aborted) this.onChange();
+  }
+
+  async #readEntries() {
+    const after = this.entries.at(-1)?.id;
+    const page = await get(chatPath(this.id, "transcript"), { after, limit: PAGE });
+    if (this.entries.at(-1)?.id !== after) return this.#readEntries();
+    const continues = after && (page.entries.length ? page.entries[0].parent === after : page.more);
+    // Otherwise the chat was rewound, or has moved on by more than a page.
+    if (continues) this.entries = [...this.entries, ...page.entries];
+    else [this.entries, this.more] = [page.entries, page.more];
+    [this.#whole, this.loaded] = [page.cursor, true];
+    return page.cursor;
+  }
+
+  async #follow() {
+    const { signal } = this.#stop;
+    for (let pause = 300; !signal.aborted; pause = Math.min(pause * 1.5, 3000)) {
+      let cursor = null;
+      this.#refreshStatus();
+      await this.#try("entries", async () => {
+        const whole = await this.#readEntries();
+        const page = await get(chatPath(this.id, "timeline"), { before: whole + 1, limit: MOST_EVENTS });
+        [this.events, cursor] = [page.events, whole];
+      });
+      try {
+        for await (const event of cursor === null ? [] : events(this.id, cursor, signal)) {
+          this.#apply(event);
+          pause = 300;
+        }
+      } catch {
+        // The next round's reads say what is wrong.
+      }
+      await sleep(pause);
+    }
+  }
+
+  /** A prompt that queues during a step has no event until that step ends. */
+  async #poll() {
+    for (; !this.#stop.signal.aborted; await sleep(POLL)) {
+      const busy = ["running", "waiting", "paused"].includes(this.status?.state);
+      if (!document.hidden && (busy || Object.keys(this.problems).length)) this.refresh();
+    }
+  }
+
+  #apply(event) {
+    const draft = this.#drafts.at(-1) ?? {};
+    if (event.type === "text_delta") draft.text += event.text;
+    else if (event.type === "thinking_delta") draft.thinking += event.text;
+    else {
+      if (event.type === "reset") draft.text = draft.thinking = "";
+      if (event.type === "step_ended") draft.ended = true;
+      if (event.type === "step_started") {
+        const earlier = this.drafts.filter((each) => each.ended && each.cursor < event.cursor);
+        this.#drafts = [...earlier, { cursor: event.cursor, turn: event.turn, text: "", thinking: "" }];
+      }
+      const isStale = (old) => old.type === "tool_progress" && old.call_id === event.call_id;
+      this.events = [...this.events.filter((old) => !isStale(old)).slice(-MOST_EVENTS), event];
+      if (event.type !== "tool_progress") this.refresh();
+    }
+    this.onChange();
+  }
+}
