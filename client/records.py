@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .connection import Connection
+from .errors import InvalidInput
+
+_MOST_READ = 1_000
 
 
 class Records:
@@ -16,6 +19,8 @@ class Records:
         """A folder's keys in order, with their values. For the next page, pass the last key as `after`."""
         from ..store import records
 
+        if not 1 <= limit <= _MOST_READ:
+            raise InvalidInput(f"limit must be 1 to {_MOST_READ}. Page on with `after`.")
         store = await self._connection.store()
         return await store.read(lambda connection: records.read(connection, folder, after, limit))
 
@@ -23,5 +28,7 @@ class Records:
         """Set values by `(folder, key)`, all or none. None deletes a key."""
         from ..store import records
 
+        if not all(0 < len(key) <= 400 and key.isprintable() for _, key in changes):
+            raise InvalidInput("A record's key is 1 to 400 printable characters.")
         store = await self._connection.store()
         await store.database.write(lambda connection: records.write(connection, changes))

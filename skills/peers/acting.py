@@ -136,7 +136,7 @@ class Actor:
         """False if it has to be tried again, as when the workflow was just ending."""
         handle = self.client.temporal.get_workflow_handle(workflow_id(deal.id))
         try:
-            refusal = await handle.execute_update("act", act.model_dump(mode="json"))
+            refusal = await handle.execute_update("act", act.model_dump(mode="json"))  # pyright: ignore[reportUnknownMemberType]
         except WorkflowUpdateFailedError:
             return False
         except RPCError as error:

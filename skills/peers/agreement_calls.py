@@ -65,13 +65,13 @@ class Agreements:
         invited = recipients(to) if to else []
         for chat in invited:
             await self._actor.check_other(chat)
-        fields = {"buyer": self._party, "invited": invited, "audience": patterns(audience)}
+        fields: dict[str, Any] = {"buyer": self._party, "invited": invited, "audience": patterns(audience)}
         return await self._begin("broadcast", terms, options, kind="request", state="open", **fields)
 
     async def offer(self, terms: str, *, audience: Sequence[str], **options: Unpack[Options]) -> Agreement:
         """Publish an offer to provide. It stays open, and each claim makes an agreement of its own."""
         self._check_is_chat("provide")
-        fields = {"provider": self._party, "audience": patterns(audience)}
+        fields: dict[str, Any] = {"provider": self._party, "audience": patterns(audience)}
         return await self._begin("offer", terms, options, kind="offer", state="open", **fields)
 
     async def link(
@@ -96,7 +96,7 @@ class Agreements:
         """As the provider, propose part of the work to another chat. The part ends when the whole does."""
         whole = await self._permitted(id, "pass_on")
         await self._actor.check_other(to := to.strip())
-        fields = {"buyer": self._party, "provider": to, "awaiting": to, "parent": whole.id}
+        fields: dict[str, Any] = {"buyer": self._party, "provider": to, "awaiting": to, "parent": whole.id}
         return await self._begin("propose", terms, options, kind="proposal", **fields)
 
     async def claim(self, id: str, terms: str | None = None, **options: Unpack[ActOptions]) -> Agreement:
@@ -104,7 +104,11 @@ class Agreements:
         if (await archive.load(self._client, AgreementState, id)).kind != "offer":
             return await self._act(id, "claim", "terms", terms, options)
         offer = await self._permitted(id, "claim")
-        fields = {"buyer": self._party, "provider": offer.provider, "awaiting": offer.provider}
+        fields: dict[str, Any] = {
+            "buyer": self._party,
+            "provider": offer.provider,
+            "awaiting": offer.provider,
+        }
         given = Options(standing=offer.standing, **options)
         return await self._begin(
             "claim", terms or offer.terms, given, offer.attachments, kind="proposal", offer=offer.id, **fields

@@ -35,7 +35,9 @@ def version(deal: Deal, now: datetime) -> str:
 async def save(client: Wakeful, deal: Deal, key: str, replaces: str | None = None) -> None:
     folders = deal.folders() | ({f"under/{deal.parent}": not deal.ended} if deal.parent else {})
     changes: dict[tuple[str, str], Any] = {
-        (folder, place(deal)): deal.id if listed else None for folder, listed in folders.items()
+        (folder, place(deal)): deal.id if listed else None
+        for folder, listed in folders.items()
+        if listed or key != DRAFT
     }
     changes[f"{deal.noun}/{deal.id}", replaces or DRAFT] = None
     changes[f"{deal.noun}/{deal.id}", key] = deal.model_dump(mode="json", exclude={"outbox"})
@@ -53,9 +55,10 @@ async def load(client: Wakeful, kind: type[D], id: str) -> D:
     return deal
 
 
-async def ids_in(client: Wakeful, folder: str, after: str = "") -> AsyncGenerator[list[str]]:
+async def ids_in(client: Wakeful, folder: str, after: str = "") -> AsyncGenerator[dict[str, str]]:
+    """Pages of ids, by their places."""
     while page := await client.records.read(folder, after=after, limit=_PAGE):
-        yield list(page.values())
+        yield page
         if len(page) < _PAGE:
             return
         after = list(page)[-1]
@@ -64,8 +67,9 @@ async def ids_in(client: Wakeful, folder: str, after: str = "") -> AsyncGenerato
 async def listed(client: Wakeful, kind: type[D], folder: str, after: str = "") -> AsyncGenerator[D]:
     """Newest first. A listing can lag behind a deal, so each is asked whether it belongs."""
     async for ids in ids_in(client, folder, after):
-        for deal in await asyncio.gather(*(load(client, kind, id) for id in ids)):
-            if deal.folders().get(folder):
+        deals = await asyncio.gather(*(load(client, kind, id) for id in ids.values()))
+        for key, deal in zip(ids, deals, strict=True):
+            if key == place(deal) and deal.folders().get(folder):
                 yield deal
 
 

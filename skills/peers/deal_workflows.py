@@ -53,7 +53,7 @@ async def publish(noun: str, state: Json, version: str, replaces: str | None) ->
         )
     if deal.ended and isinstance(deal, AgreementState):
         async for ids in archive.ids_in(client, f"under/{deal.id}"):
-            await asyncio.gather(*(nudge(client, id, "orphan") for id in ids))
+            await asyncio.gather(*(nudge(client, id, "orphan") for id in ids.values()))
 
 
 class _Shell:
