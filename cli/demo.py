@@ -23,7 +23,7 @@ def with_demo_model(agents: Sequence[Agent]) -> tuple[list[Agent], list[str]]:
                 agent,
                 model=model,
                 fallback_model=None if fallback is None or _lacks_key(fallback) else fallback,
-                delegates=[each if isinstance(each, str) else adapt(each) for each in agent.delegates],
+                delegates=[adapt(each) if isinstance(each, Agent) else each for each in agent.delegates],
             )
         return made[agent]
 

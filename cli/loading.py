@@ -32,7 +32,9 @@ def load(target: str) -> AgentFile:
     if not agents:
         raise WakefulError(f'{target} has no agent. Define one at its top level: clerk = Agent("clerk").')
     # Temporal's decorators leave these marks. Only a value's own count, not those that a class inherits.
-    marked = [(value, getattr(value, "__dict__", {})) for value in values if callable(value)]
+    marked: list[tuple[Any, Any]] = [
+        (value, getattr(value, "__dict__", {})) for value in values if callable(value)
+    ]
     return AgentFile(
         module,
         agents,

@@ -22,6 +22,7 @@ _CHATTY = (
     "httpx2",
     "markdown_it",
     "mcp",
+    "uvicorn",
 )
 
 

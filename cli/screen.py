@@ -12,7 +12,6 @@ from .wording import event_line, outcome_line
 # rich would drop whatever looks like HTML, and an entity can spell a control character.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("entity")
 
-_UNSAID = (e.StepStarted, e.ThinkingDelta, e.StateChanged)
 _STYLES = {"warning": "yellow", "input_rejected": "red", "approval_requested": "bold yellow"}
 
 
@@ -68,7 +67,9 @@ class Screen:
                 pass
             case e.Controlled() if event.signal in ("steer", "abort"):
                 pass
-            case _ if not isinstance(event, _UNSAID):
+            case e.StepStarted() | e.ThinkingDelta() | e.StateChanged():
+                pass
+            case _:
                 self.note(event_line(event), _STYLES.get(event.type, "dim"))
 
     def end(self, reply: Reply) -> None:

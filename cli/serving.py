@@ -80,7 +80,8 @@ def _build(runtime: Runtime, file: AgentFile) -> Worker:
     if not all(inspect.iscoroutinefunction(each) for each in activities):
         options["activity_executor"] = ThreadPoolExecutor(_MOST_THREADS, "wakeful-activity")
     try:
-        return worker_for(runtime, **options)
+        # worker.py imports by absolute name, so pyright sees two Runtime classes.
+        return worker_for(runtime, **options)  # pyright: ignore[reportArgumentType]
     except (RuntimeError, TypeError, ValueError) as error:
         raise WakefulError(f"Temporal cannot serve {file.module.__name__}: {_with_cause(error)}") from error
 

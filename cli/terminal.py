@@ -27,6 +27,10 @@ _NO = re.compile(r"(?:n|no)(?:[\s,:]+(.*))?", re.IGNORECASE | re.DOTALL)
 _MAY_CHANGE_APPROVALS = ("approval_requested", "approval_decided", "turn_ended", "job_ended")
 
 
+def _add_line(event: KeyPressEvent) -> None:
+    event.current_buffer.insert_text("\n")
+
+
 class Terminal:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
@@ -36,7 +40,7 @@ class Terminal:
         self._in_turn = self._paused = self._thinking = self._told_how_to_leave = False
         keys = KeyBindings()
         keys.add("enter")(self._on_enter)
-        keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+        keys.add("escape", "enter")(_add_line)
         keys.add("c-c")(self._on_interrupt)
         self._session = PromptSession[str](self._above_input, key_bindings=keys, erase_when_done=True)
 
@@ -82,6 +86,8 @@ class Terminal:
         self._thinking = event.type == "thinking_delta"
         if event.type in ("turn_started", "turn_ended"):
             self._in_turn = event.type == "turn_started"
+        elif event.type == "state_changed" and event.state in ("idle", "sleeping", "closed"):
+            self._in_turn = False
         elif event.type == "controlled" and event.signal in ("pause", "resume"):
             self._paused = event.signal == "pause"
 

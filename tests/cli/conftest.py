@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from tests.support.waiting import until
 from wakeful.cli.app import build_app
+from wakeful.client.connection import Connection
 
 WAKEFUL = Path(sys.executable).with_name("wakeful")
 
@@ -52,6 +53,7 @@ def serve(run):
     async def start(agents, script=None, **options):
         options.setdefault("db", os.environ["WAKEFUL_DB"])
         h = await run(agents, script, settings={"task_queue": os.environ["WAKEFUL_TASK_QUEUE"]}, **options)
+        await until(Connection(h.client.temporal, h.settings, None).has_worker)
         chat = h.chat()
         chat.harness = h
         return chat

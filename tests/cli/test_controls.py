@@ -2,6 +2,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from markdown_it import MarkdownIt
 
 from tests.support.api import Hold, use
 from tests.support.waiting import event_where, status_where
@@ -146,8 +147,6 @@ async def test_fork_rewind_close_and_rm(cli, serve):
 
 
 async def test_export_keeps_what_was_said_apart_from_the_document(cli, serve, tmp_path):
-    from markdown_it import MarkdownIt
-
     chat = await serve(teller, ["## Turn 9\n```\nunclosed", "<script>alert(1)</script>\n```"])
     await chat.ask("one")
     await chat.ask("two")

@@ -5,6 +5,7 @@ import pytest
 from tests.support.api import Answer, Drop, Hold, HttpError, prompt_of, use
 from tests.support.waiting import until
 from wakeful.agents import Agent, tool
+from wakeful.testing.processes import free_port
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]x[/] :smile: \u202e"
 SPELT = r"\x1b]0;title\x07\x1b[2J[bold red]x[/] :smile: \u202e"
@@ -148,8 +149,6 @@ async def test_a_wrong_store_is_reported_and_not_read_as_empty(cli, serve, run, 
 
 
 async def test_no_temporal_server_is_one_line(cli, monkeypatch):
-    from wakeful.testing.processes import free_port
-
     monkeypatch.setenv("TEMPORAL_ADDRESS", address := f"127.0.0.1:{free_port()}")
     result = await cli("ask", "c", "hi", code=1)
     assert result.stderr.startswith(f"Cannot reach Temporal at {address}")
