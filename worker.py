@@ -19,16 +19,20 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from wakeful.activities.attempts import HEARTBEAT
 from wakeful.activities.definitions import Activities
+from wakeful.activities.lending import LendClient
+from wakeful.activities.retention import Pruner
 from wakeful.activities.runtime import Runtime
 from wakeful.agents import Agent
 from wakeful.client.settings import Settings
 from wakeful.models import Model
+from wakeful.skills.peers import agreements
 from wakeful.workflows.chat import Chat
 from wakeful.workflows.jobs import BackgroundCall, Delivery, UserJob
+from wakeful.workflows.retention import Retention
 
 __all__ = ["build_worker"]
 
-WORKFLOWS: list[type] = [Chat, BackgroundCall, UserJob, Delivery]
+WORKFLOWS: list[type] = [Chat, BackgroundCall, UserJob, Delivery, Retention]
 
 # The sandbox would import these again for every run. None holds state that a run could change.
 _PASSED_THROUGH = ("wakeful", "pydantic", "pydantic_core", "cronsim", "zoneinfo", "tzdata")
@@ -64,14 +68,17 @@ def sandbox(runner: Any = None) -> Any:
 
 
 def worker_for(runtime: Runtime, **options: Any) -> Worker:
-    settings, skills = runtime.settings, runtime.roster.skills
+    # A script can assign a task to any chat, and its deadline holds even if no agent here has the skill.
+    settings, skills = runtime.settings, [*runtime.roster.skills, agreements()]
     plugin = SimplePlugin(
         "wakeful",
         workflows=[*WORKFLOWS, *{each: None for skill in skills for each in skill.workflows}],
         activities=[
             *Activities(runtime).all(),
+            Pruner(runtime.temporal, settings, lambda: runtime.store).prune,
             *{each: None for skill in skills for each in skill.activities},
         ],
+        interceptors=[LendClient(runtime)],
         workflow_runner=sandbox,
         run_context=runtime.running,
     )
@@ -84,5 +91,7 @@ def worker_for(runtime: Runtime, **options: Any) -> Worker:
     if "tuner" not in options:
         # Running tools, and as many that wait for a turn, still leave every step a slot.
         defaults["max_concurrent_activities"] = 2 * settings.max_tools + settings.max_model_requests + 100
+    if runtime.telemetry is not None:
+        options["interceptors"] = [*options.get("interceptors", ()), runtime.telemetry]
     options["plugins"] = [plugin, *options.get("plugins", ())]
     return Worker(runtime.temporal, task_queue=settings.task_queue, **(defaults | options))

@@ -7,9 +7,11 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import Any
 
 from temporalio.client import Client
+from temporalio.common import MetricMeter
 
 from ..agents.agent import Agent
 from ..agents.mcp import McpPool
+from ..client.codec import encrypting
 from ..client.connection import Connection
 from ..client.settings import Settings
 from ..client.wakeful import Wakeful
@@ -19,8 +21,10 @@ from ..protocol.work import Tuning
 from ..store.store import Store
 from .cache import Cache
 from .masking import Mask
+from .retention import keep_schedule
 from .roster import Roster
 from .slots import ToolSlots
+from .telemetry import Telemetry
 
 OWN_DEPS: Any = object()
 """In place of a value for `deps`: each agent's own are entered."""
@@ -41,7 +45,7 @@ class Runtime:
         model: Model | None = None,
         deps: Any = OWN_DEPS,
     ) -> None:
-        self.temporal = temporal
+        self.temporal = encrypting(temporal, settings.keyring())
         self.settings = settings
         self.roster = Roster(agents, settings.model, model)
         self.tuning = Tuning(
@@ -61,6 +65,10 @@ class Runtime:
                 each.check()
             except ModelError as error:
                 raise WakefulError(error.message) from None
+        # Metrics are a setting of the client's runtime, so a client with none of its own exports none.
+        exporter = temporal.service_client.config.runtime
+        meter = exporter.metric_meter if exporter else MetricMeter.noop
+        self.telemetry = Telemetry(self, meter) if exporter or settings.traces else None
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -69,14 +77,17 @@ class Runtime:
             yield
             return
         async with AsyncExitStack() as stack:
-            self.store = await Store.open(self.settings.db, migrate=True)
+            self.store = await Store.open(self.settings.db, migrate=True, keys=self.settings.keyring())
             stack.push_async_callback(self.store.close)
             self.cache = Cache(self.store, self.settings.cache_megabytes)
             self.client = Wakeful(Connection(self.temporal, self.settings, None, self.store))
             self.mcp = await stack.enter_async_context(McpPool())
             for model in self.roster.models:
                 stack.push_async_callback(model.aclose)
+            if self.telemetry is not None and self.settings.traces:
+                stack.push_async_callback(self.telemetry.start_tracing().close)
             await self._enter_deps(stack)
+            await keep_schedule(self.temporal, self.settings, self.store.id)
             self._running = True
             stack.callback(setattr, self, "_running", False)
             yield

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
+from ..protocol.wire import clip
+from .codec import converter_for, encrypting
 from .errors import ChatNotFound, NoWorker, Unavailable, calling_temporal
+from .prometheus import serving_metrics
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -26,28 +29,54 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 70
 
 
-async def connect_to_temporal() -> Client:
-    """Connect as Temporal's own `TEMPORAL_*` variables and configuration file say."""
+async def connect_to_temporal(settings: Settings | None = None, *, for_worker: bool = False) -> Client:
+    """Connect as Temporal's own `TEMPORAL_*` variables and configuration file say.
+
+    Only a client `for_worker` serves metrics, or every command would try to take their port.
+    """
+    settings = settings or Settings.load()
     try:
         config = ClientConfig.load_client_connect_config()
     except Exception as error:
         raise Unavailable(f"Temporal's settings cannot be read: {error}") from None
     address = config["target_host"] = config.get("target_host") or "localhost:7233"
+    converter = converter_for(settings.keyring())
+    runtime = serving_metrics(settings.metrics) if for_worker and settings.metrics else None
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            return await Client.connect(**config)
+            client = await Client.connect(**config, data_converter=converter, runtime=runtime)
+            await _check_namespace(client, address)
+            return client
     except (RuntimeError, ValueError, TimeoutError) as error:
+        # Without TLS, the cause is a page of Rust that says no more than this does.
+        cause = f" ({clip(' '.join(str(error).split()), 300)})" if config.get("tls") and str(error) else ""
         raise Unavailable(
-            f"Cannot reach Temporal at {address}. Start it with `wakeful dev`, or set TEMPORAL_ADDRESS "
-            "(and TEMPORAL_API_KEY or TEMPORAL_TLS_* if it needs them)."
+            f"Cannot reach Temporal at {address}{cause}. Start it with `wakeful dev`, or set "
+            "TEMPORAL_ADDRESS (and TEMPORAL_API_KEY or TEMPORAL_TLS_* if it needs them)."
         ) from error
+
+
+async def _check_namespace(client: Client, address: str) -> None:
+    try:
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise Unavailable(
+                f'Temporal at {address} has no namespace "{client.namespace}". '
+                "Set TEMPORAL_NAMESPACE, or make it with `temporal operator namespace create`."
+            ) from None
+        if error.status == RPCStatusCode.UNAUTHENTICATED:
+            raise Unavailable(
+                f"Temporal at {address} refused the credentials. Check TEMPORAL_API_KEY or TEMPORAL_TLS_*."
+            ) from None
+        # Whoever may not describe a namespace may still be allowed to use it.
 
 
 class Connection:
     def __init__(
         self, temporal: Client, settings: Settings, worker_timeout: float | None, store: "Store | None" = None
     ) -> None:
-        self.temporal = temporal
+        self.temporal = encrypting(temporal, settings.keyring())
         self.settings = settings
         self._worker_timeout = worker_timeout
         self._store = store
@@ -59,7 +88,7 @@ class Connection:
             if self._store is None:
                 from ..store.store import Store  # SQLAlchemy is slow to import, and sending needs none of it.
 
-                self._store = await Store.open(self.settings.db, migrate=False)
+                self._store = await Store.open(self.settings.db, migrate=False, keys=self.settings.keyring())
             return self._store
 
     async def store_of(self, chat_id: str) -> "Store":

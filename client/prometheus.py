@@ -25,5 +25,5 @@ def serving_metrics(address: str) -> Runtime:
         return Runtime(telemetry=TelemetryConfig(metrics=config))
     except (RuntimeError, ValueError) as error:
         raise WakefulError(
-            f"Metrics cannot be served at {bound}: {error}. Set WAKEFUL_METRICS to a free port, or to IP:PORT."
+            f"Metrics cannot be served at {bound}: {error}. Set WAKEFUL_METRICS to a free PORT or IP:PORT."
         ) from None

@@ -2,18 +2,27 @@
 
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ..protocol.errors import WakefulError
+from ..store.keys import Keys
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, allow_inf_nan=False)
 
     db: str = Field(default="sqlite:///.wakeful/store.db", repr=False)
     task_queue: str = "wakeful"
     model: str = "claude-sonnet-5"
+
+    encryption_keys: SecretStr | None = None
+
+    traces: bool = False
+    metrics: str | None = None
+    keep_events_days: float | None = Field(default=None, gt=0)
+    keep_closed_chats_days: float | None = Field(default=None, gt=0)
+    prune_interval: float = Field(default=3_600, ge=1, le=365 * 86_400)
 
     max_tools: int = Field(default=200, ge=1)
     max_model_requests: int = Field(default=200, ge=1)
@@ -25,6 +34,9 @@ class Settings(BaseSettings):
     retry_delay: float = Field(default=1, gt=0)
     watch_interval: float = Field(default=20, gt=0)
     abort_grace: float = Field(default=10, ge=0)
+
+    def keyring(self) -> Keys | None:
+        return Keys.parse(self.encryption_keys.get_secret_value()) if self.encryption_keys else None
 
     @classmethod
     def load(cls, **given: object) -> Self:

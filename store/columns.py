@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Dialect, Text, TypeDecorator
+from sqlalchemy import Dialect, Table, TableClause, Text, TypeDecorator, column, table
 
 from .keys import Keys, missing_key
 
@@ -20,6 +20,12 @@ class Secrets:
     keys: Keys | None
     hash_key: bytes = b""
     """The store's own, for life. It is kept as content, so a rotation of keys changes no hash."""
+
+    @property
+    def prefix(self) -> str:
+        """How a value that the first key sealed begins. Five digits of base64 lie within the key's id."""
+        assert self.keys is not None
+        return SEALED + base64.b64encode(self.keys.current).decode()[:5]
 
     def seal(self, plain: bytes) -> str:
         return SEALED + base64.b64encode(self.keys.seal(plain)).decode() if self.keys else plain.decode()
@@ -75,3 +81,9 @@ class Name(TypeDecorator[str]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\1a", "\0").replace("\1b", "\1")
+
+
+def raw(typed: Table) -> TableClause:
+    """The table without these types, so that values come and go as they are stored."""
+    kinds = {each.name: Text() if isinstance(each.type, TypeDecorator) else each.type for each in typed.c}
+    return table(typed.name, *(column(name, kind) for name, kind in kinds.items()))

@@ -4,8 +4,9 @@ import asyncio
 import selectors
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,8 +40,9 @@ POSTGRESQL_DEFAULTS = {
 
 
 class Database:
-    def __init__(self, url: str, *, create: bool, keys: Keys | None = None) -> None:
-        self.url = _parse(url)
+    def __init__(self, url: str, *, create: bool, keys: Keys | None, named: str) -> None:
+        self._named = named
+        self.url = _parse(url, named)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.name = self.url.set(query={}).render_as_string(hide_password=True)
         self.engine = _sqlite(self.url, create) if self.is_sqlite else _postgresql(self.url)
@@ -67,25 +69,51 @@ class Database:
 
         await asyncio.to_thread(wait_and_dispose)
 
+    def read_now(self, query: Callable[[Connection], T]) -> T:
+        """`read`, for a caller that is on a thread already."""
+        return self._run(query, None)
+
+    async def compact(self) -> None:
+        """Rewrite a SQLite file, whose free pages and log still hold what was overwritten."""
+
+        def vacuum() -> None:
+            with self.explaining(), self.engine.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        if self.is_sqlite:
+            await asyncio.get_running_loop().run_in_executor(self._writers, vacuum)
+
     def _run(self, work: Callable[[Connection], T], writer: asyncio.AbstractEventLoop | None) -> T:
+        with self.explaining(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
+            elif not writer:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            cursors = connection.info["cursors"] = dict[str, int]()
+            result = work(connection)
+            connection.commit()
+            if writer and cursors:
+                writer.call_soon_threadsafe(self.on_commit, cursors)
+            return result
+
+    @contextmanager
+    def explaining(self) -> Generator[None]:
+        """Turn an outage, unlike a bug of ours, into a `StoreError`."""
         try:
-            with self.engine.connect() as connection:
-                if self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
-                elif not writer:
-                    connection.execution_options(isolation_level="REPEATABLE READ")
-                cursors = connection.info["cursors"] = dict[str, int]()
-                result = work(connection)
-                connection.commit()
-                if writer and cursors:
-                    writer.call_soon_threadsafe(self.on_commit, cursors)
-                return result
+            yield
         except DBAPIError as error:
             outage = isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated
             if not outage and error.statement is not None and not _is_refusal(error.orig):
                 raise
             cause = " ".join(str(error.orig).split())
-            raise StoreError(f"The store at {self.name} failed: {cause}. Check WAKEFUL_DB.") from None
+            raise StoreError(f"The store at {self.name} failed: {cause}. Check {self._named}.") from None
+
+
+def allow_pauses(connection: Connection) -> None:
+    """For a transaction that does slow work between its statements, and holds no chat's lock."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10min'")
 
 
 def _is_refusal(error: BaseException | None) -> bool:
@@ -98,17 +126,15 @@ def note_cursor(connection: Connection, chat_id: str, cursor: int) -> None:
     connection.info["cursors"][chat_id] = cursor
 
 
-def _parse(text: str) -> URL:
+def _parse(text: str, named: str) -> URL:
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):
-        raise StoreError("WAKEFUL_DB is not a URL. Give sqlite:///path or postgresql://host/name.") from None
+        raise StoreError(f"Give {named} as a URL: sqlite:///path or postgresql://host/name.") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg", query=POSTGRESQL_DEFAULTS | dict(url.query))
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise StoreError(
-            "WAKEFUL_DB must be a SQLite file (sqlite:///path) or PostgreSQL (postgresql://...)."
-        )
+        raise StoreError(f"Give {named} as a SQLite file (sqlite:///path) or PostgreSQL (postgresql://...).")
     return url.set(drivername="sqlite", database=str(Path(url.database or "").expanduser().resolve()))
 
 

@@ -31,6 +31,7 @@ class Keys:
         self._invalid = InvalidTag
         self._ciphers = {sha256(b"wakeful key id" + key).digest()[:_ID_BYTES]: AESGCM(key) for key in keys}
         self.current = next(iter(self._ciphers))
+        self.ids = [id.hex() for id in self._ciphers]
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
@@ -48,13 +49,16 @@ class Keys:
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return self.current + nonce + self._ciphers[self.current].encrypt(nonce, plain, None)
 
+    def lacks(self, sealed: bytes) -> bool:
+        return len(sealed) > _ID_BYTES + _NONCE_BYTES and sealed[:_ID_BYTES] not in self._ciphers
+
     def open(self, sealed: bytes) -> bytes:
         id, nonce = sealed[:_ID_BYTES], sealed[_ID_BYTES : _ID_BYTES + _NONCE_BYTES]
-        if id not in self._ciphers:
+        if self.lacks(sealed):
             raise missing_key(sealed)
         try:
             return self._ciphers[id].decrypt(nonce, sealed[_ID_BYTES + _NONCE_BYTES :], None)
-        except (self._invalid, ValueError):
+        except (self._invalid, KeyError, ValueError):
             raise WrongKey(f"A value encrypted with key {id.hex()} is damaged. Restore a backup.") from None
 
 

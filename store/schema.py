@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Text, inspect, select, text, update
 
 from . import tables
 from .columns import SEALED, SECRETS
+from .database import allow_pauses
 from .errors import StoreError
 
 REVISION = "0001"
@@ -13,16 +14,15 @@ _MIGRATION_LOCK = 0x57414B45
 
 
 def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
+    if not inspect(connection).has_table("wakeful_version"):
         return None
-    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return connection.scalar(text("SELECT version_num FROM wakeful_version"))
 
 
 def prepare(connection: Connection, name: str, *, migrate: bool) -> str:
     """Check the schema, in a write transaction if it may be migrated, and return the store's id."""
     if migrate and connection.dialect.name == "postgresql":
-        # Importing Alembic and migrating may take longer than any other transaction is given.
-        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
+        allow_pauses(connection)
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     found = _revision(connection)
     if found is not None and found > REVISION:
@@ -34,6 +34,11 @@ def prepare(connection: Connection, name: str, *, migrate: bool) -> str:
         raise StoreError(
             f"The database at {name} holds {'an older' if found else 'no'} Wakeful store. "
             "Set WAKEFUL_DB to the workers' store, or start a worker of this release on this one."
+        )
+    if found is None and (taken := set(inspect(connection).get_table_names()) & set(tables.metadata.tables)):
+        raise StoreError(
+            f'The database at {name} has a table "{min(taken)}" that is not Wakeful\'s. '
+            "Give Wakeful a database or a schema of its own."
         )
     if found != REVISION:
         _upgrade(connection)

@@ -25,9 +25,11 @@ class Store:
         self.read = database.read
 
     @classmethod
-    async def open(cls, url: str, *, migrate: bool, keys: Keys | None = None) -> Self:
+    async def open(
+        cls, url: str, *, migrate: bool, keys: Keys | None = None, named: str = "WAKEFUL_DB"
+    ) -> Self:
         """Only a worker may `migrate`, which also makes a new store. A client takes it as it is."""
-        database = Database(url, create=migrate, keys=keys)
+        database = Database(url, create=migrate, keys=keys, named=named)
         try:
             run = database.write if migrate else database.read
             return cls(database, await run(lambda c: schema.prepare(c, database.name, migrate=migrate)))
