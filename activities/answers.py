@@ -50,7 +50,7 @@ def _call(block: Block, taken: set[str]) -> Block:
         id = f"toolu_{secrets.token_hex(12)}"
     taken.add(id)
     try:
-        arguments = scrub(block["input"]) if isinstance(block.get("input"), dict) else {}
+        arguments: Json = scrub(block["input"]) if isinstance(block.get("input"), dict) else {}
     except ValueError as error:
         arguments = {"unreadable_arguments": str(error)}
     return block | {"id": id, "name": _NOT_IN_NAME.sub("_", block["name"])[:64] or "_", "input": arguments}

@@ -4,6 +4,7 @@ import asyncio
 from difflib import get_close_matches
 
 from ..agents.context import new_job_id
+from ..agents.threads import abandon
 from ..agents.tools import Tool, ToolError
 from ..protocol import limits
 from ..protocol.status import Approval
@@ -11,7 +12,7 @@ from ..protocol.transcript import AnswerEntry, ToolCall
 from ..protocol.work import Call, shown_arguments
 from .call import find_tool, timeout_of
 from .call_results import call_key
-from .scope import Scope, abandon
+from .scope import Scope
 
 _CUT = (
     "The call did not run, because your answer reached its output limit before it was complete. "

@@ -40,7 +40,8 @@ def temporal_tool(
     description = (
         description or inspect.getdoc(function) or (target.__doc__ and inspect.cleandoc(target.__doc__))
     )
-    described = tool(function, name=name or type_name, description=description, background=False, **policy)
+    policy["background"] = False
+    described = tool(function, name=name or type_name, description=description, **policy)
     signature = inspect.signature(function)
 
     async def start(ctx: ToolContext, arguments: dict[str, Any]) -> str:

@@ -48,9 +48,10 @@ def _parse(manifest: Path) -> tuple[str, str, str]:
         raise ValueError(f"{manifest} is not UTF-8 text. Save it as UTF-8.") from None
     if parts is None:
         raise ValueError(f"{manifest} must begin with `name:` and `description:` between two lines of ---.")
+    source = _UNQUOTED.sub(r"\1 >-\n \2", parts[1].replace("\N{NO-BREAK SPACE}", " "))
     try:
         # This loader leaves every value as text, so a skill can be named 2024 or no.
-        header: Any = yaml.load(_UNQUOTED.sub(r"\1 >-\n \2", parts[1]), yaml.BaseLoader)  # noqa: S506
+        header: Any = yaml.load(source, yaml.BaseLoader)  # noqa: S506
     except yaml.YAMLError as error:
         raise ValueError(f"The front matter of {manifest} is not valid YAML: {error}") from None
     fields = cast(dict[str, object], header) if isinstance(header, dict) else {}

@@ -43,13 +43,9 @@ async def test_each_request_of_50_turns_is_a_prefix_of_the_next_but_at_a_compact
 
     causes = [event.cause for event in await stored_events(chat, "turn_ended")]
     assert causes == ["prompt", "alarm", "prompt", "job", "prompt"] * 10
-    compactions, changes = 0, 0
+    steps = [body for body in api.requests if not is_summary(body)]
+    assert sum(before["system"] != after["system"] for before, after in pairwise(steps)) == 1
+    assert 1 <= len(api.requests) - len(steps) <= 3
     for before, after in pairwise(api.requests):
-        if is_summary(before) or is_summary(after):
-            compactions += is_summary(after)
-        elif before["system"] != after["system"]:
-            changes += 1
-        else:
+        if before["system"] == after["system"]:  # A summary's request has a system prompt of its own.
             assert after | {"messages": after["messages"][: len(before["messages"])]} == before
-    assert changes == 1
-    assert 1 <= compactions <= 3

@@ -1,11 +1,12 @@
 import asyncio
+import re
 
 import pytest
 
 from tests.support.api import HttpError, echo, results_of, use
 from tests.support.waiting import event_where, status_where
 from wakeful.agents import Agent, ToolError, tool
-from wakeful.skills import Flow, FlowState, Route, alarms
+from wakeful.skills import Flow, FlowState, Route, Tasks, alarms, tasks
 
 TASK = {"task": {"id": "t1"}}
 
@@ -88,6 +89,21 @@ async def test_a_parked_state_swallows_no_task_or_approved_agreement(run, api, p
     assert (await chat.ask("call publish", properties=properties)).text == "Result: Published."
     assert await settled(flow, chat) == "idle"
     assert (await chat.ask("Hello")).text == ""
+
+
+async def test_a_parked_chat_delivers_a_real_task(run):
+    def script(body):
+        if results_of(body):
+            return "OK."
+        id = re.search(r'"id": ?"([^"]+)"', body["messages"][-1]["content"][-1]["text"])[1]
+        return use("complete_task", id=id, deliverable="42")
+
+    flow = Flow(FlowState("idle", park=True))
+    h = await run(Agent("a", skills=[flow, tasks()]), script)
+    await (chat := h.chat()).ask("Hello")
+    task = await Tasks(h.client).assign(chat.id, "Count the mugs.")
+    assert (await Tasks(h.client).wait(task.id)).deliverable == "42"
+    assert await settled(flow, chat) == "idle"
 
 
 async def test_an_authors_route_for_a_task_goes_before_the_default(run, api):

@@ -49,6 +49,7 @@ def test_nothing_outside_the_folder_or_hidden_is_read(tmp_path):
     [
         "\ufeff" + TEXT,
         TEXT.replace("\n", "\r\n"),
+        TEXT.replace(": ", ":\N{NO-BREAK SPACE}"),
         "\n\n" + TEXT.replace("---\n", "--- \n"),
         TEXT.replace("description: ", "license: MIT\nmetadata:\n  version: 1\ndescription: >\n  "),
     ],

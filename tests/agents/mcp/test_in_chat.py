@@ -1,7 +1,7 @@
 import sys
 
 from tests.support.mcp_server import shop
-from tests.support.waiting import event_where, status_where
+from tests.support.waiting import event_where, status_where, until
 from wakeful.agents import Agent, McpServer
 
 
@@ -71,3 +71,21 @@ async def test_a_worker_with_another_tool_list_takes_over_in_mid_turn(host, run,
     assert 'no tool "old__add" any more' in (await chat.reply(id)).text
     assert api.requests[0]["tools"] == api.requests[1]["tools"]
     assert (await chat.ask('call new__add {"a": 2, "b": 3}')).text == "Result: 5"
+
+
+async def test_a_server_that_dies_in_mid_call_gives_an_error_result_and_the_turn_goes_on(host, run, tmp_path):
+    await host.serve(shop().streamable_http_app())
+    chat = (await run(Agent("a", mcp_servers=[McpServer(host.url, name="shop")]))).chat()
+    id = await chat.send(f'call shop__wait {{"started": "{tmp_path}/started", "until": "{tmp_path}/never"}}')
+    await until((tmp_path / "started").exists)
+    await host.stop()
+    reply = await chat.reply(id)
+    assert reply.outcome == "completed"
+    assert "The outcome is unknown" in reply.text
+
+
+async def test_a_server_that_hangs_is_a_warning(host, run):
+    host.hang()
+    chat = (await run(Agent("a", mcp_servers=[McpServer(host.url, name="shop", connect_timeout=0.2)]))).chat()
+    assert (await chat.ask("Hello")).text == "Echo: Hello"
+    assert 'MCP server "shop" is unavailable' in (await event_where(chat, "warning")).message
