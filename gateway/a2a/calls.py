@@ -48,7 +48,7 @@ def answering(params: Proto) -> Generator[None]:
     except InvalidInput as error:
         raise InvalidParamsError(str(error)) from None
     except (WakefulError, TimeoutError) as error:
-        raise InternalError(refusal_for(error).message.replace("Idempotency-Key", "messageId")) from None
+        raise InternalError(refusal_for(error).message) from None
     except Exception:
         _log.exception("an A2A request failed")
         raise InternalError("The gateway failed. Its log says why.") from None

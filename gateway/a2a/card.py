@@ -32,7 +32,7 @@ def agent_card(settings: A2aSettings, url: str, *, authenticates: bool) -> Agent
         ],
         capabilities=AgentCapabilities(streaming=True, push_notifications=True),
         default_input_modes=INPUT_MODES,
-        default_output_modes=["text/plain"],
+        default_output_modes=["text/plain", "application/json"],
         skills=[
             AgentSkill(
                 id=skill.name,

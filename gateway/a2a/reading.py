@@ -44,11 +44,14 @@ def prompt_of(message: Message, id: str, sender: Sender | None) -> Prompt:
     if message.role != Role.ROLE_USER:
         raise InvalidParamsError("message.role must be ROLE_USER.")
     content = [_block(part, f"message.parts[{index}]") for index, part in enumerate(message.parts)]
-    a2a = {"message_id": message.message_id, "metadata": plain(message.metadata)}
+    a2a: Json = {"message_id": message.message_id, "metadata": plain(message.metadata)}
     if json_size(a2a) > limits.SIGNAL_BYTES:
         raise InvalidParamsError(f"message.metadata is over {limits.SIGNAL_BYTES} bytes. Send it as a part.")
+    if not isinstance(schema := a2a["metadata"].get("output_schema"), dict | None):
+        raise InvalidParamsError("message.metadata.output_schema must be a JSON Schema, as an object.")
     with checking("message.parts"):
-        return Prompt(id=id, content=content, sender=sender, properties={"a2a": a2a})
+        fields: Json = {"id": id, "sender": sender, "properties": {"a2a": a2a}, "output_schema": schema}
+        return Prompt(content=content, **fields)
 
 
 def _block(part: Part, field: str) -> Block:

@@ -14,6 +14,7 @@ from ..settings import GatewaySettings
 from .calls import ContextBuilder, silence_sdk
 from .card import REST_PATH, RPC_PATH, agent_card
 from .handler import Handler
+from .media import negotiating
 from .settings import A2aSettings
 from .signing import Signer
 from .tasks import Tasks
@@ -38,9 +39,13 @@ def mount(app: FastAPI, wakeful: Wakeful, settings: GatewaySettings) -> None:
     app.router.routes += [
         *create_agent_card_routes(card, cache_control=_CACHED),
         Route("/.well-known/jwks.json", jwks),
-        *create_jsonrpc_routes(handler, RPC_PATH, ContextBuilder()),
+        *(
+            negotiating(route, rpc=True)
+            for path in (RPC_PATH, f"{RPC_PATH}/")
+            for route in create_jsonrpc_routes(handler, path, ContextBuilder())
+        ),
         # The SDK adds a mount for tenants, which would take every other path of the gateway.
-        *(route for route in rest if isinstance(route, Route)),
+        *(negotiating(route, rpc=False) for route in rest if isinstance(route, Route)),
     ]
     outer = app.router.lifespan_context
 

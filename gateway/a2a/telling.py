@@ -29,12 +29,12 @@ _DATA_DEPTH = 20
 
 
 def task_of(task: Progress, history: Sequence[Json] = ()) -> Task:
-    text = task.reply.text if task.reply else ""
+    part = _result(task)
     return Task(
         id=task.row.id,
         context_id=task.row.context,
         status=_status(task),
-        artifacts=[_reply(text)] if text else [],
+        artifacts=[_reply(part)] if part else [],
         history=[ParseDict(each["message"], Message()) for each in history],
     )
 
@@ -43,8 +43,14 @@ def status_update(task: Progress) -> TaskStatusUpdateEvent:
     return TaskStatusUpdateEvent(task_id=task.row.id, context_id=task.row.context, status=_status(task))
 
 
-def _reply(text: str) -> Artifact:
-    return Artifact(artifact_id="reply", name="reply", parts=[Part(text=text)])
+def _result(task: Progress) -> Part | None:
+    if task.reply and task.reply.output is not None:
+        return _data(task.reply.output)
+    return Part(text=task.reply.text) if task.reply and task.reply.text else None
+
+
+def _reply(part: Part) -> Artifact:
+    return Artifact(artifact_id="reply", name="reply", parts=[part])
 
 
 def _status(task: Progress) -> TaskStatus:
@@ -77,7 +83,7 @@ def _said(task: Progress) -> list[Part]:
     return [Part(text=_LOST)] if task.state == "failed" and not task.reply else []
 
 
-def _data(value: Json) -> Part:
+def _data(value: object) -> Part:
     return Part(data=ParseDict(_shallow(value, _DATA_DEPTH), Value()), media_type="application/json")
 
 
@@ -106,16 +112,16 @@ class ReplyStream:
             return None
         append, self._replace = not self._replace, False
         self._shown = self._shown + event.text if append else event.text
-        return self._update(event.text, append=append, last=False)
+        return self._update(Part(text=event.text), append=append, last=False)
 
     def last_chunk(self) -> TaskArtifactUpdateEvent | None:
-        text = self._task.reply.text if self._task.reply else ""
-        if self._shown and text.startswith(self._shown):
-            return self._update(text.removeprefix(self._shown), append=True, last=True)
-        return self._update(text, append=False, last=True) if text or self._shown else None
+        part = _result(self._task)
+        if part and self._shown and part.text.startswith(self._shown):
+            return self._update(Part(text=part.text.removeprefix(self._shown)), append=True, last=True)
+        return self._update(part or Part(text=""), append=False, last=True) if part or self._shown else None
 
-    def _update(self, text: str, *, append: bool, last: bool) -> TaskArtifactUpdateEvent:
+    def _update(self, part: Part, *, append: bool, last: bool) -> TaskArtifactUpdateEvent:
         row = self._task.row
         return TaskArtifactUpdateEvent(
-            task_id=row.id, context_id=row.context, artifact=_reply(text), append=append, last_chunk=last
+            task_id=row.id, context_id=row.context, artifact=_reply(part), append=append, last_chunk=last
         )
