@@ -92,7 +92,7 @@ async def _serve(
         stack.push_async_callback(server.shutdown)
         # In the environment, so that a tool's own `connect()` finds this server too.
         os.environ["TEMPORAL_ADDRESS"] = server.address
-        runtime = Runtime(await connect_to_temporal(), agents, settings)
+        runtime = Runtime(await connect_to_temporal(settings, for_worker=True), agents, settings)
         await stack.enter_async_context(working(runtime, file, stop))
         facts = {
             "Agents": ", ".join(runtime.roster.served),

@@ -25,7 +25,7 @@ async def _serve(target: str) -> None:
 
     file = load(target)
     settings = Settings.load()
-    runtime = Runtime(await connect_to_temporal(), file.agents, settings)
+    runtime = Runtime(await connect_to_temporal(settings, for_worker=True), file.agents, settings)
     stop = stop_on_signal()
     async with working(runtime, file, stop):
         await stop.wait()
