@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, or says why it cannot be used."""
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import Connection, Text, inspect, select, text, update
@@ -11,6 +12,8 @@ from .errors import StoreError
 
 REVISION = "0001"
 _MIGRATION_LOCK = 0x57414B45
+# Alembic keeps its connection in a global, so two stores of one process would get each other's tables.
+_ALEMBIC = threading.Lock()
 
 
 def _revision(connection: Connection) -> str | None:
@@ -62,4 +65,5 @@ def _upgrade(connection: Connection) -> None:
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with _ALEMBIC:
+        command.upgrade(config, "head")
