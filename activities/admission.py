@@ -142,7 +142,7 @@ def skip(tx: ChatTransaction, request: StepRequest, arrivals: Arrivals) -> list[
 def admit(
     tx: ChatTransaction, request: StepRequest, path: Path, arrivals: Arrivals, *, unchecked: bool
 ) -> tuple[Progress, list[Entry]]:
-    """Append the last step's results and this one's inputs. Prompts that are `unchecked` by a gate stay out."""
+    """Append the last step's results and this one's inputs. Prompts `unchecked` by a gate stay out."""
     turn = request.turn.model_copy(deep=True)
     record_dropped(tx, list(arrivals.turned_away.values()), turn.number - 1)
     new: list[Entry] = []

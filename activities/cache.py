@@ -1,4 +1,4 @@
-"""What a worker remembers of the store, within one bound on size. All of it is immutable, so none goes stale."""
+"""What a worker remembers of the store, within one bound on size. It is immutable, so never stale."""
 
 from dataclasses import dataclass
 from typing import Any

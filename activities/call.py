@@ -1,6 +1,7 @@
-"""The activity that runs one call. Its row says "started" before the tool runs, so a retry knows what happened."""
+"""The activity that runs one call. Its row says "started" before the tool runs, for a retry to find."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from traceback import format_exception
@@ -11,6 +12,7 @@ from temporalio.common import RetryPolicy
 from ..agents.agent import OWN
 from ..agents.context import Context, ToolContext
 from ..agents.results import to_blocks
+from ..agents.threads import abandon
 from ..agents.tools import Tool, ToolError
 from ..client.errors import Unavailable
 from ..protocol import limits
@@ -27,7 +29,7 @@ from .attempts import log, this_attempt, try_again
 from .call_results import NOT_RUN, UNKNOWN, edit_notice, ended_event
 from .long_results import excerpt
 from .runtime import Runtime
-from .scope import Scope, abandon
+from .scope import Scope
 from .streaming import Stream
 
 _DEFAULT_RETRY = RetryPolicy(maximum_attempts=3)
@@ -193,18 +195,21 @@ class _Call:
             self.attempt.save_result(tx, result.wire(), content)
             return result
 
-        # The result exists only here, and a retry could not get it back, so a short outage is sat out.
-        for _ in range(_SAVE_ATTEMPTS):
-            try:
-                result = await self.runtime.store.write(request.chat, save)
-            except WrongStore:
-                raise
-            except StoreError:
-                await asyncio.sleep(1)
-            else:
-                log.info("call ended", tool=self.call.name, is_error=bool(result.is_error))
-                return result
-        return await self.runtime.store.write(request.chat, save)
+        result = await _patiently(lambda: self.runtime.store.write(request.chat, save))
+        log.info("call ended", tool=self.call.name, is_error=bool(result.is_error))
+        return result
+
+
+async def _patiently(write: Callable[[], Awaitable[CallResult]]) -> CallResult:
+    """The result exists only in this process, and a retry could not get it back, so an outage is sat out."""
+    for _ in range(_SAVE_ATTEMPTS):
+        try:
+            return await write()
+        except WrongStore:
+            raise
+        except StoreError:
+            await asyncio.sleep(1)
+    return await write()
 
 
 async def _outcome(task: asyncio.Task[object], ctx: ToolContext, timeout: float) -> object:

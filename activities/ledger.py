@@ -51,7 +51,7 @@ class Ledger:
         return self.progress.turn
 
     async def begin(self) -> StepResult | None:
-        """Admit the inputs, or find that an earlier attempt has. Returns a result if there is no more to do."""
+        """Admit the inputs, unless an earlier attempt has. Returns a result if there is no more to do."""
         request, cache, store = self._request, self._runtime.cache, self._runtime.store
         self.path = await cache.path(request.chat.id, request.head)
         result = await store.write(request.chat, self._claim)
@@ -99,7 +99,7 @@ class Ledger:
             return self._runtime.roster.unknown(self._settings.agent, self._runtime.settings.task_queue)
         most = self._settings.max_steps or self._served.agent.limits.max_steps
         if self._request.turn.step >= most:
-            message = f"The turn took its max_steps of {most}. `resume` carries it on, and `configure` raises the limit."
+            message = f"The turn took its max_steps of {most}. Send `resume`, or raise it with `configure`."
             return Failure(kind="max_steps", message=message)
         return self._served.objection_to(self._settings) or over_budget(tx.connection, tx.row)
 

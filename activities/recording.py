@@ -41,7 +41,7 @@ def leaves_notices(served: Served | None, notes: list[Note]) -> bool:
 def record_notes(
     tx: ChatTransaction, served: Served | None, notes: list[Note], turns: int, also: list[str]
 ) -> dict[str, Reply]:
-    """Returns the replies that the noted prompts, and those in `also`, had before. Such ids never run again."""
+    """Returns the replies that the noted prompts, and those in `also`, had before."""
     queued = [note.event.prompt_id for note in notes if note.event.type == "prompt_queued"]
     dropped = [note.event.reply.prompt_id for note in notes if note.event.type == "prompt_dropped"]
     earlier = outcomes.replies(tx.connection, tx.row.id, [*{*queued, *dropped, *also}], turns)

@@ -19,7 +19,7 @@ class ToolSlots:
 
     @asynccontextmanager
     async def held(self) -> AsyncGenerator[None]:
-        """A call that finds no slot soon goes back to Temporal, where it holds nothing and any worker can take it."""
+        """A call that finds no slot soon goes back to Temporal, where any worker can take it."""
         self._waiting += 1
         try:
             async with asyncio.timeout(_WAIT_SECONDS if self._waiting <= self._count else 0):

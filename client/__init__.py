@@ -4,6 +4,7 @@ from ..protocol.errors import WakefulError
 from ..store.errors import CursorError, StoreError
 from .attachments import attachment
 from .chat import Chat
+from .codec import data_converter
 from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, Unavailable
 from .in_activity import activity_client
 from .wakeful import Wakeful, connect
@@ -22,4 +23,5 @@ __all__ = [
     "activity_client",
     "attachment",
     "connect",
+    "data_converter",
 ]

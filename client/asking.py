@@ -19,7 +19,7 @@ from ..protocol.jobs import CHAT_WORKFLOW
 from ..protocol.prompts import Reply
 from ..protocol.wire import Json
 from .connection import Connection
-from .errors import ChatNotFound, InvalidInput, NoWorker
+from .errors import ChatNotFound, InvalidInput, NoWorker, is_not_running
 
 _FULL = (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.FAILED_PRECONDITION)
 _PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.ABORTED, RPCStatusCode.DEADLINE_EXCEEDED)
@@ -90,7 +90,7 @@ class Asking:
         temporal, accepted = self._connection.temporal, WorkflowUpdateStage.ACCEPTED
         if self._unsent is None:
             chat = temporal.get_workflow_handle(self._chat_id)
-            return await chat.start_update("ask", {"id": self._id}, wait_for_stage=accepted)
+            return await chat.start_update("ask", {"id": self._id}, wait_for_stage=accepted)  # pyright: ignore[reportUnknownMemberType]
         start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
             CHAT_WORKFLOW,
             args=[self._start] if self._start else [],
@@ -99,7 +99,7 @@ class Asking:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
         )
         try:
-            return await temporal.start_update_with_start_workflow(
+            return await temporal.start_update_with_start_workflow(  # pyright: ignore[reportUnknownMemberType]
                 "ask", self._unsent, start_workflow_operation=start, wait_for_stage=accepted
             )
         except BaseException:
@@ -117,7 +117,7 @@ class Asking:
             if self._unsent is not None:
                 await self._signal()
             return await self._query()
-        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
+        if is_not_running(error):
             return None if self._unsent is not None else await self._from_closed_chat()
         if self._accepted and error.status in _PASSING:
             return None

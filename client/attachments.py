@@ -14,7 +14,7 @@ _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 def attachment(
     source: str | Path | bytes, *, media_type: str | None = None, title: str | None = None
 ) -> Block:
-    """An image, a PDF or a UTF-8 text, from a path or from bytes, as a block for a prompt or a tool's result."""
+    """An image, a PDF or a UTF-8 text, from a path or bytes, as a block for a prompt or a tool's result."""
     if isinstance(source, bytes):
         data = source
     else:

@@ -34,6 +34,10 @@ class NoOutput(WakefulError):
         self.reply = reply
 
 
+def is_not_running(error: RPCError) -> bool:
+    return error.status == RPCStatusCode.NOT_FOUND and not error.message.lower().startswith("namespace")
+
+
 @contextmanager
 def checking(what: str) -> Generator[None]:
     try:
@@ -47,6 +51,6 @@ def calling_temporal(chat_id: str) -> Generator[None]:
     try:
         yield
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
+        if is_not_running(error):
             raise ChatNotFound(f'Chat "{chat_id}" is not running. Send it a prompt to start it.') from None
         raise Unavailable(f"Temporal did not take the request: {error.message}") from error

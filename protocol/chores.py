@@ -50,7 +50,6 @@ class SaveResult(Wire):
     do: Literal["save_result"] = "save_result"
     job: str
     value: Any = None
-    is_error: bool = False
 
 
 class Backlog(Wire):

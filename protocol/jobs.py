@@ -30,7 +30,7 @@ class JobReport(Wire):
 
 
 def report_of(id: str, result: object) -> JobReport:
-    """The report in a job's workflow result. A delegation's id may since have been started as a plain chat."""
+    """The report in a job's workflow result. A delegation's id may have been reused for a plain chat."""
     try:
         return JobReport.model_validate(result)
     except ValueError:

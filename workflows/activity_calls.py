@@ -4,7 +4,8 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
+from temporalio.exceptions import ActivityError, ApplicationError, TimeoutType
+from temporalio.exceptions import TimeoutError as TimedOut
 
 from ..protocol import work
 from ..protocol.chores import ChoreRequest, ChoreResult
@@ -131,4 +132,4 @@ def failure_of(error: BaseException) -> Failure:
 
 def timed_out(error: BaseException) -> bool:
     cause = error.cause if isinstance(error, ActivityError) else None
-    return isinstance(cause, TimeoutError) and cause.type == TimeoutType.START_TO_CLOSE
+    return isinstance(cause, TimedOut) and cause.type == TimeoutType.START_TO_CLOSE

@@ -25,7 +25,7 @@ async def test_a_turns_events_come_in_order_to_a_subscriber_that_was_there_first
     await chat.ask("Count")
     await following
     types = [event.type for event in seen]
-    assert [type for at, type in enumerate(types) if type != types[at - 1]] == [
+    assert [each for at, each in enumerate(types) if each != types[at - 1]] == [
         *("prompt_queued", "state_changed", "turn_started", "step_started", "step_ended"),
         *(
             "tool_started",

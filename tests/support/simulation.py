@@ -1,4 +1,4 @@
-"""Drives a chat's plain state with the real activities and a real store, in a random order and with no server."""
+"""Drives a chat's plain state with the real activities and a real store, at random and with no server."""
 
 import json
 import random

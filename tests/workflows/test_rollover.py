@@ -36,7 +36,7 @@ async def test_queue_alarms_approvals_jobs_and_counters_all_cross(run, api):
     def script(body):
         if said(body) == "Go":
             return [use("job"), use("delegate", agent="helper", task="Help", wait=False), use("risky")]
-        return use("child") if "Help" in said(body) else "child done" if "child done" == echo(body) else "OK."
+        return use("child") if "Help" in said(body) else "child done" if echo(body) == "child done" else "OK."
 
     agent = Agent(
         "a", tools=[job.tool, risky], delegates=[Agent("helper", tools=[child.tool])], background_threshold=0

@@ -78,6 +78,8 @@ class OpenTurn(Wire):
     give_up_at: datetime | None = None
     keeps_effects: bool = True
     wakes_before: int = 0
+    wakes_unless_person: int = 0
+    """The count of self-wakes if no person's prompt among the inputs gets past the gate."""
 
     @property
     def prompt_ids(self) -> list[str]:
@@ -170,7 +172,7 @@ class ChatState(Wire):
 
     @property
     def busy(self) -> bool:
-        """Whether an activity runs that a rollover would lose, or a step's key, which is its run's, is open."""
+        """Whether a rollover would lose an activity, or the key of a step, which holds in one run only."""
         turn = self.turn
         return self.hooks_running or (
             turn is not None

@@ -45,13 +45,12 @@ def pending(chat: ChatState) -> Chore | None:
         return Reconfigure(change=inquiries.changes[0])
     if inquiries.from_backlog:
         id, act = inquiries.from_backlog[0]
-        if act != "steer":
-            return TakeFromBacklog(ids=[id])
-        # Taken out, it could not be put back in its place; so it stays unless it can join the turn.
-        return TakeFromBacklog(ids=[id] if chat.turn and inbox.has_room_to_join else [], withdraw=False)
-    if inbox.backlog.count and chat.closing:
+        # Taken out, a prompt could not be put back in its place; so it stays unless it can join the turn.
+        stays = chat.is_pending(id) or (act == "steer" and not (chat.turn and inbox.has_room_to_join))
+        return TakeFromBacklog(ids=[] if stays else [id], withdraw=act != "steer")
+    if inbox.backlog.count and chat.closing and chat.turn is None:
         return TakeFromBacklog()
-    if inbox.backlog.count and inbox.head is None:
+    if inbox.backlog.count and inbox.head is None and not chat.closing:
         return Refill()
     if inquiries.look_up:
         return LookUp(ids=inquiries.look_up[: limits.REPLIES_PER_CHORE])
@@ -81,7 +80,7 @@ def request(chat: ChatState, chore: Chore | None, now: datetime) -> ChoreRequest
 
 
 def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: datetime) -> None:
-    inquiries, inbox, chore = chat.inquiries, chat.inbox, request.chore
+    inquiries, inbox = chat.inquiries, chat.inbox
     inquiries.failures, inquiries.retry_at, inquiries.wrong_store = 0, None, False
     chat.outbox.acknowledge([note.key for note in request.notes])
     chat.outbox.announced = request.state or chat.outbox.announced
@@ -91,8 +90,12 @@ def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: d
     for reply in result.replies or []:
         chat.replies[reply.prompt_id] = reply
         inbox.take(reply.prompt_id)
-    if chore is None:
-        return
+    if request.chore is not None:
+        _done(chat, request.chore, result, now)
+
+
+def _done(chat: ChatState, chore: Chore, result: ChoreResult, now: datetime) -> None:
+    inquiries, inbox = chat.inquiries, chat.inbox
     match chore.do:
         case "open":
             assert result.opened is not None
@@ -107,20 +110,10 @@ def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: d
                 inbox.queue.pop(prompt.id, None)
         case "refill":
             _refilled(chat, result.prompts or [])
-        case "take" if chore.ids is None:
-            inquiries.look_up += [id for id in chat.awaited if id not in chat.replies]
         case "take":
-            id, act = inquiries.from_backlog.pop(0)
-            for prompt in result.prompts or []:
-                prompts.steer(chat, prompt)
-            if chore.ids and not result.found:
-                prompts.act_on(chat, id, act, now, backlog_searched=True)
+            _taken(chat, chore, result, now)
         case "look_up":
-            del inquiries.look_up[: len(chore.ids)]
-            for id in chore.ids:
-                if id not in (result.found or []):
-                    message = f'This chat has no prompt "{id}". Send it with its content.'
-                    _cannot_answer(chat, id, Failure(kind="unknown_prompt", message=message))
+            _looked_up(chat, chore.ids, result.found or [])
         case "find_head":
             chat.head, chat.resumable = result.head, False
             if inquiries.rewind_to == chore.turn:
@@ -129,19 +122,41 @@ def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: d
             pass
 
 
+def _taken(chat: ChatState, chore: TakeFromBacklog, result: ChoreResult, now: datetime) -> None:
+    if chore.ids is None:
+        chat.inquiries.look_up += [id for id in chat.awaited if id not in chat.replies]
+        return
+    id, act = chat.inquiries.from_backlog.pop(0)
+    for prompt in result.prompts or []:
+        if chat.closing:
+            chat.drop(prompt.id, "withdrawn")
+        else:
+            prompts.steer(chat, prompt)
+    if not result.found and (chore.ids or chat.is_pending(id)):
+        prompts.act_on(chat, id, act, now, backlog_searched=True)
+
+
+def _looked_up(chat: ChatState, ids: list[str], in_backlog: list[str]) -> None:
+    del chat.inquiries.look_up[: len(ids)]
+    for id in ids:
+        if id not in in_backlog:
+            message = f'This chat has no prompt "{id}". Send it with its content.'
+            _cannot_answer(chat, id, Failure(kind="unknown_prompt", message=message))
+
+
 def _cannot_answer(chat: ChatState, id: str, error: Failure) -> None:
     if id not in chat.replies and not chat.is_pending(id):
         chat.unanswerable[id] = error
 
 
 def _refilled(chat: ChatState, refill: list[PromptInput]) -> None:
-    refill = [each for each in refill if each.id not in chat.replies]
+    running = chat.turn.prompt_ids if chat.turn else []
+    refill = [each for each in refill if each.id not in chat.replies and each.id not in running]
     if chat.closing:
         for prompt in refill:
             chat.drop(prompt.id, "withdrawn")
     else:
-        running = chat.turn.prompt_ids if chat.turn else []
-        chat.inbox.refill([each for each in refill if each.id not in running])
+        chat.inbox.refill(refill)
 
 
 def _stashed(chat: ChatState, chore: Stash, stored: Stored) -> None:

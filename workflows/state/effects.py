@@ -4,7 +4,7 @@ from datetime import datetime
 
 from ...protocol import limits
 from ...protocol.alarms import SetAlarm
-from ...protocol.effects import Delegate, Effect, StartWorkflow, Stored
+from ...protocol.effects import Delegate, Effect, EndTurn, StartWorkflow, Stored, Wait
 from ...protocol.events import AlarmChanged, Controlled, PromptQueued, Warned
 from ...protocol.inputs import PromptInput, ReminderInput
 from ...protocol.jobs import CHAT_WORKFLOW, WRAPPER_WORKFLOW, Delegation, JobReport, WorkflowJob
@@ -90,14 +90,17 @@ def _apply(chat: ChatState, effect: Effect, now: datetime, call: OpenCall | None
             remind(chat, ReminderInput(key=effect.key, body=effect.prompt))
         case "configure":
             configure(chat, effect.change)
-        case "wait" | "end_turn" if call is None:
-            raise ValueError("its call has been answered already, as a job")
-        case "wait":
-            assert call is not None
-            jobs.wait(chat, call, effect, now)
-        case "end_turn":
-            assert chat.turn is not None
-            chat.turn.stop = chat.turn.stop or Stop(outcome="completed", text=effect.text)
+        case "wait" | "end_turn":
+            _apply_to_turn(chat, effect, now, call)
+
+
+def _apply_to_turn(chat: ChatState, effect: Wait | EndTurn, now: datetime, call: OpenCall | None) -> None:
+    if call is None or chat.turn is None:
+        raise ValueError("it was not asked for by a call of the running turn")
+    if effect.do == "wait":
+        jobs.wait(chat, call, effect, now)
+    else:
+        chat.turn.stop = chat.turn.stop or Stop(outcome="completed", text=effect.text)
 
 
 def _delegate(chat: ChatState, effect: Delegate) -> None:

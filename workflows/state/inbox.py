@@ -65,5 +65,8 @@ class Inbox(Wire):
         return back if len(back) > _KEPT_AT_ROLLOVER else []
 
     def refill(self, prompts: list[PromptInput]) -> None:
-        first = {prompt.id: prompt for prompt in prompts if prompt.id not in self.joining}
-        self.queue = first | {id: prompt for id, prompt in self.queue.items() if id not in first}
+        """An id that was sent again while it was in the backlog keeps its first place."""
+        later, self.queue = self.queue, {}
+        for prompt in (*prompts, *later.values()):
+            if prompt.id not in self.joining:
+                self.queue.setdefault(prompt.id, prompt)

@@ -92,6 +92,7 @@ def _gather(chat: ChatState, turn: OpenTurn, lead: Input | None = None) -> None:
     inbox.reminders, inbox.joining = {}, {}
     for result in results:
         del chat.finished[result.job.id]
+    turn.wakes_unless_person = chat.self_wakes
     if any(prompt.cause == "prompt" for prompt in prompts):
         chat.self_wakes = 0
 
@@ -147,6 +148,9 @@ def step_returned(chat: ChatState, request: StepRequest, result: StepResult, now
         chat.self_wakes, chat.turn = turn.wakes_before, None
         effects.apply(chat, result.effects, now)
         return
+    people = {input.id for input in turn.inputs if input.kind == "prompt" and input.cause == "prompt"}
+    if people and people.isdisjoint(result.turn.prompt_ids):
+        chat.self_wakes = turn.wakes_unless_person
     turn.ref, turn.inputs, turn.lead, turn.number, turn.busy = result.turn, [], None, None, None
     calls.open_calls(chat, turn, result.calls, now)
     if turn.keeps_effects:

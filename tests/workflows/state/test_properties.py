@@ -15,11 +15,15 @@ from wakeful.workflows.state import view
 
 
 @pytest.mark.parametrize("seed", range(24))
-async def test_no_outcome_is_lost_or_doubled_and_every_request_is_valid(seed, tmp_path, monkeypatch):
+async def test_no_outcome_is_lost_or_doubled_and_every_request_is_valid(
+    seed, tmp_path, monkeypatch, temporal
+):
     monkeypatch.setattr("wakeful.workflows.state.inbox._KEPT_AT_ROLLOVER", 1)
     rng = random.Random(seed)
     world = World(rng)
-    runtime = Runtime(None, [world.agent], Settings.load(db=f"sqlite:///{tmp_path}/db"), model=world.model)
+    runtime = Runtime(
+        temporal, [world.agent], Settings.load(db=f"sqlite:///{tmp_path}/db"), model=world.model
+    )
     async with runtime.running():
         simulation = Simulation(runtime, rng, "chat")
         await simulation.play(200)
