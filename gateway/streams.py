@@ -16,6 +16,15 @@ from .reading import LARGEST
 
 router = routes("reading")
 
+_FRAME = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "The event's cursor."},
+        "event": {"type": "string", "description": "The event's type."},
+        "data": {"type": "string", "description": "The event as JSON, as in `timeline`."},
+    },
+}
+
 
 async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[bytes]:
     """An event is pulled only when the last has been sent, so a slow subscriber queues nothing here."""
@@ -31,7 +40,7 @@ async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[bytes]:
 @router.get(
     "/chats/{chat_id}/events",
     response_class=Response,
-    responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}},
+    responses={200: {"content": {"text/event-stream": {"schema": _FRAME}}}},
 )
 async def events(
     found: Readable,

@@ -94,10 +94,10 @@ export function chatPage(id, caller, onStateChange) {
   function showStatus(status) {
     const lastOfTurn = feed.events.findLast((event) => /^(turn|step)_/.test(event.type));
     const inTurn = status.state === "running" || (lastOfTurn?.turn > status.turns && status.state !== "closed");
-    redraw(facts, [status.state, status.agent, status.turns], () => [
+    redraw(facts, [status.state, status.agent, status.turns, inTurn], () => [
       stateBadge(status.state),
       status.agent && h("span", status.agent),
-      h("span", plural(status.turns, "turn")),
+      h("span", inTurn ? `turn ${status.turns + 1}` : plural(status.turns, "turn")),
       status.parent && h("a", { href: chatAddress(status.parent) }, `for ${status.parent}`),
     ]);
     const decide = (decision) => signal("decide", decision);

@@ -24,7 +24,7 @@ function job({ id, kind, name }) {
 function budget({ self_wakes: used, max_self_wakes: most }) {
   const spent = most !== null && used >= most;
   return [
-    h(".figure", h("span", "Turns since a person wrote"), h("b", most === null ? `${used}, no limit` : `${used} of ${most}`)),
+    h(".figure", h("span", "Self-wakes since a person wrote"), h("b", most === null ? `${used}, no limit` : `${used} of ${most}`)),
     most !== null && h("progress", { value: used, max: most || 1, "aria-label": "Wake budget used" }),
     spent && h("p.none", "Spent. The chat will not wake itself until a person writes."),
   ];

@@ -57,8 +57,8 @@ function prompt(entry) {
 function call({ id, name, input }) {
   let known = {};
   const mark = h("span.mark");
-  const gist = Object.values(input)
-    .map((value) => (typeof value === "string" ? json(value).slice(1, -1) : json(value)))
+  const gist = Object.entries(input)
+    .map(([key, value]) => (typeof value === "string" ? json(value).slice(1, -1) : `${key} ${json(value)}`))
     .join(" · ");
   const summary = [icon("tool"), h("code", name), h("span.gist", gist.slice(0, 200)), mark];
   const card = fold("call", summary, () => [

@@ -88,6 +88,10 @@ export class Feed {
   async #follow() {
     const { signal } = this.#stop;
     for (let pause = 300; !signal.aborted; pause = Math.min(pause * 1.5, 3000)) {
+      // A browser has six connections to a host, so a tab that nobody looks at must not hold one.
+      while (document.hidden && !signal.aborted) await sleep(200);
+      const hidden = new AbortController();
+      document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
       let cursor = null;
       this.#refreshStatus();
       await this.#try("entries", async () => {
@@ -96,13 +100,15 @@ export class Feed {
         [this.events, cursor] = [page.events, whole];
       });
       try {
-        for await (const event of cursor === null ? [] : events(this.id, cursor, signal)) {
+        const until = AbortSignal.any([signal, hidden.signal]);
+        for await (const event of cursor === null ? [] : events(this.id, cursor, until)) {
           this.#apply(event);
           pause = 300;
         }
       } catch {
         // The next round's reads say what is wrong.
       }
+      hidden.abort();
       await sleep(pause);
     }
   }

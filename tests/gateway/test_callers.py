@@ -1,0 +1,177 @@
+"""Callers are verified, and kept apart."""
+
+import json
+import re
+
+from tests.gateway.chats import HttpChat, new_id
+from tests.support.api import results_of, use
+from tests.support.gateway import bad_tokens, bearer, token
+
+# A valid request for each route that names a chat. A new route fails the tests here until it is listed.
+READS = ["", "/transcript", "/timeline", "/events", "/replies/{prompt_id}"]
+CONTROLS = {
+    "/remind": {"key": "k", "content": "x"},
+    "/withdraw": {"prompt_id": "secret"},
+    "/abort": {},
+    "/pause": {},
+    "/resume": {},
+    "/set_alarm": {"in_seconds": 1},
+    "/cancel_alarm": {"id": "a"},
+    "/decide": {"call_id": "c", "approve": True},
+    "/rewind": {"turn": 0},
+    "/configure": {},
+    "/close": {},
+    "/steer": {"prompt_id": "secret"},
+}
+PROMPTS = ["/send", "/steer", "/notify", "/ask", "/attach"]
+
+
+async def operations(g):
+    paths = (await g.http().get("/openapi.json")).json()["paths"]
+    return [(method.upper(), path) for path in paths for method in paths[path] if path.startswith("/v1/")]
+
+
+async def test_every_route_refuses_a_token_that_does_not_verify(serve):
+    _, g = await serve(auth=True)
+    http = g.http()
+    tokens = bad_tokens() | {
+        "no subject": token(None),
+        "a blank subject": token(" "),
+        "another algorithm": token(key="s" * 32, algorithm="HS256"),
+        "not a token": "x.y.z",
+    }
+    for method, path in [*await operations(g), ("POST", "/a2a"), ("GET", "/a2a/rest/tasks")]:
+        for name, headers in {"none": {}, **{name: bearer(each) for name, each in tokens.items()}}.items():
+            response = await http.request(method, re.sub(r"\{\w+\}", "x", path), headers=headers)
+            assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), (
+                name,
+                path,
+            )
+    for path in ("/", "/console/main.js", "/healthz", "/readyz", "/.well-known/agent-card.json"):
+        assert (await http.get(path)).status_code == 200
+
+
+async def test_on_every_route_another_callers_chat_looks_like_one_that_does_not_exist(serve):
+    _, g = await serve(auth=True)
+    named = {
+        path.removeprefix("/v1/chats/{chat_id}") for _, path in await operations(g) if "{chat_id}" in path
+    }
+    assert named == {*READS, *CONTROLS, *PROMPTS}
+
+    ada, bob = HttpChat(g.http("ada")), g.http("bob")
+    await ada.ask('call delegate {"agent": "scout", "task": "classified"}', "secret")
+    events = (await ada.read("timeline"))["events"]
+    delegation = next(event["job"]["id"] for event in events if event["type"] == "job_started")
+    await ada.do("send", content='call refund {"amount": 5}')
+    before = await ada.status_where(lambda status: status["approvals"])
+    transcript = (await ada.read("transcript"))["entries"]
+    controls = CONTROLS | {"/decide": {"call_id": before["approvals"][0]["call_id"], "approve": True}}
+
+    async def answers(id):
+        path = HttpChat(bob, id).path
+        found = [await bob.get(path + route.format(prompt_id="secret")) for route in READS]
+        found += [await bob.post(path + route, json=body) for route, body in controls.items()]
+        assert {response.status_code for response in found} == {404}
+        found.append(await bob.post("/v1/chats", json={"fork_from": id}))
+        found.append(await bob.get("/v1/chats", params={"before": id}))
+        return [(response.status_code, response.text) for response in found]
+
+    for id in (ada.id, before["workflow_id"], delegation):
+        assert await answers(id) == await answers(new_id())
+    assert (await bob.get("/v1/chats")).json()["chats"] == []
+
+    for id in (ada.id, before["workflow_id"], delegation):
+        own = HttpChat(bob, id)
+        for route in ("send", "steer", "notify"):
+            await own.do(route, content="mine")
+        assert (await bob.post(f"{own.path}/attach", files={"file": ("a.txt", b"mine")})).status_code == 202
+        assert await own.ask("mine", "secret") == "Echo: mine"
+        for params in ({}, {"after": transcript[0]["id"]}):
+            assert "classified" not in json.dumps(await own.read("transcript", **params))
+        assert (
+            await bob.get(f"{own.path}/transcript", params={"before": transcript[-1]["id"]})
+        ).status_code == 422
+    assert await ada.read() == before
+    assert (await ada.read("transcript"))["entries"] == transcript
+    assert [chat["id"] for chat in (await ada.http.get("/v1/chats")).json()["chats"]] == [ada.id]
+
+
+async def test_a_delegation_acts_for_its_caller_who_can_read_it_but_not_control_it(serve, api):
+    _, g = await serve([use("delegate", agent="scout", task="Who?"), use("whoami"), "Ada", "Done"], auth=True)
+    chat = HttpChat(g.http("ada"))
+    await chat.ask("Hi")
+    assert json.loads(results_of(api.requests[2])[0])["caller"] == {"id": "ada"}
+    events = (await chat.read("timeline"))["events"]
+    child = HttpChat(
+        chat.http, next(event["job"]["id"] for event in events if event["type"] == "job_started")
+    )
+    assert (await child.read())["parent"] == chat.id
+    assert (await child.read("transcript"))["entries"][0]["cause"] == "task"
+    assert (await child.post("pause")).status_code == 403
+
+
+async def test_the_token_names_the_sender_the_caller_and_the_approver(serve, api):
+    _, g = await serve(auth=True)
+    chat = HttpChat(g.http("ada", name="Ada", email="ada@example.com"))
+    seen = json.loads((await chat.ask("call whoami")).removeprefix("Result: "))
+    assert seen["caller"] == {"id": "ada", "name": "Ada", "email": "ada@example.com"}
+    assert "ada@example.com" in api.requests[0]["messages"][0]["content"][0]["text"]
+    assert (await chat.read("transcript"))["entries"][0]["chat_id"] == chat.id
+
+    await chat.do("send", "r", content='call refund {"amount": 5}')
+    call = (await chat.status_where(lambda status: status["approvals"]))["approvals"][0]["call_id"]
+    await chat.do("decide", call_id=call, approve=True, arguments={"amount": 3})
+    assert "Refunded 3" in (await chat.read("replies/r"))["text"]
+    events = (await chat.read("timeline"))["events"]
+    assert [event["by"] for event in events if event["type"] == "approval_decided"] == ["ada"]
+
+    unverified = g.http("bob", email="ada@example.com", email_verified=False)
+    assert (await unverified.get("/v1/caller")).json()["email"] is None
+
+
+async def test_a_body_cannot_name_an_identity_or_what_the_operator_stores(serve):
+    _, g = await serve(auth=True)
+    chat = HttpChat(g.http("ada"))
+    await chat.ask("Hi")
+    stored = [{"type": "stored", "id": "0" * 32}]
+    uploaded = [{"type": "document", "source": {"type": "file", "file_id": "file_1"}}]
+    for path, body, field in [
+        ("/v1/chats", {"caller": "bob"}, "caller"),
+        ("/v1/chats", {"prompt": {"content": "x", "sender": {"id": "bob"}}}, "prompt"),
+        ("/v1/chats", {"prompt": stored}, "stored block"),
+        (f"{chat.path}/configure", {"caller": "bob"}, "caller"),
+        (f"{chat.path}/decide", {"call_id": "c", "approve": True, "by": "bob"}, "by"),
+        (f"{chat.path}/remind", {"key": "k", "content": stored}, "stored block"),
+        *(
+            (f"{chat.path}/{route}", body, field)
+            for route in ("send", "ask", "steer", "notify")
+            for body, field in [
+                ({"content": "x", "sender": {"id": "bob"}}, "sender"),
+                ({"content": stored}, "stored block"),
+                ({"content": uploaded}, "file id"),
+            ]
+        ),
+    ]:
+        response = await chat.http.post(path, json=body)
+        assert (response.status_code, field in response.json()["message"]) == (422, True), (path, body)
+
+
+async def test_a_caller_sets_only_the_fields_that_the_author_allows(serve):
+    _, g = await serve(auth=True, caller_fields="metadata, idle_timeout")
+    chat = HttpChat(g.http("ada"))
+    start = {"id": chat.id, "metadata": {"plan": "ant"}, "idle_timeout": "PT1H"}
+    assert (await chat.http.post("/v1/chats", json=start)).status_code == 202
+    assert "ant" in await chat.ask("call whoami")
+    await chat.do("configure", metadata={"plan": "bee"})
+    assert "bee" in await chat.ask("call whoami")
+    for field in (
+        {"instructions": "x"},
+        {"model": "m"},
+        {"skills": []},
+        {"max_tokens": None},
+        {"context": {}},
+    ):
+        for path in ("/v1/chats", f"{chat.path}/configure"):
+            response = await chat.http.post(path, json=field)
+            assert (response.status_code, response.json()["message"].split(":")[0]) == (403, *field)
+    assert (await chat.http.post("/v1/chats", json={"agent": "scout"})).status_code == 403

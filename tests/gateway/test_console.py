@@ -1,0 +1,236 @@
+"""The console in real Chromium, against a real gateway, worker and server."""
+
+import re
+from urllib.parse import quote, urlsplit
+
+import pytest
+from playwright.async_api import expect
+
+from tests.gateway.browser import chromium
+from tests.gateway.chats import PIXEL, clerk
+from tests.gateway.long_chat import lengthen
+from tests.support.api import Drop, Hold, HttpError, think, use
+from tests.support.gateway import bad_tokens, gateway, token
+from tests.support.waiting import TIMEOUT, status_where
+
+expect.set_options(timeout=TIMEOUT * 1000)
+
+
+@pytest.fixture
+async def page():
+    """A test fails if the page throws, or tries what the Content-Security-Policy forbids."""
+    async with chromium() as browser:
+        page, faults = await browser.new_page(viewport={"width": 1400, "height": 900}), []
+        page.set_default_timeout(TIMEOUT * 1000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+async def visit(page, g, chat):
+    await page.goto(f"{g.url}/#/chats/{quote(chat.id, safe='')}")
+
+
+async def write(page, text, key="Enter"):
+    box = page.get_by_role("textbox", name="Message")
+    await box.fill(text)
+    await box.press(key)
+    await expect(box).to_have_value("")
+
+
+def press(page, name):
+    return page.get_by_role("button", name=name, exact=True).last.click()
+
+
+async def test_a_person_signs_in_and_chats_by_keyboard_alone(serve, page):
+    script = [[think("Pondering"), use("repeat", text="a result")], "**Bold** and\n\n- a list", "A pixel"]
+    _, g = await serve(script, auth=True)
+    await page.goto(g.url)
+    for each, then in [
+        (bad_tokens()["expired"], "expired"),
+        (f"Bearer {token(name='Ada')} ", "Start a chat"),
+    ]:
+        await page.get_by_label("Token").fill(each)
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_text(then)).to_be_visible()
+
+    await page.keyboard.type("Hello there\n")
+    await expect(page.locator(".answer strong")).to_have_text("Bold")
+    await expect(page.locator(".person")).to_contain_text(re.compile("Ada.*Hello there"))
+    await expect(page.locator("nav .chat")).to_contain_text(re.compile("hello-there-.*idle"))
+    await expect(page.locator(".turn li")).to_contain_text([re.compile(r"Step 1.* tok"), "repeat", "Step 2"])
+    for fold, inside in [(".thinking", "Pondering"), (".call", "Resulta result")]:
+        await expect(page.locator(fold)).not_to_contain_text(inside)
+        await page.locator(f"{fold} summary").press("Enter")
+        await expect(page.locator(fold)).to_contain_text(inside)
+
+    await page.keyboard.press("/")
+    await expect(page.get_by_role("textbox", name="Message")).to_be_focused()
+    await page.set_input_files("[type=file]", {"name": "a.png", "mimeType": "image/png", "buffer": PIXEL})
+    await write(page, "What is this?")
+    await expect(page.locator(".person img")).to_have_js_property("naturalWidth", 1)
+
+
+async def test_a_person_queues_withdraws_steers_aborts_rewinds_and_forks(serve, page):
+    hold = Hold()
+    h, g = await serve([["Working", hold], "Steered", ["Endless", Hold()], HttpError(401), "Mended"])
+    chat = h.chat()
+    await chat.send("one")
+    await visit(page, g, chat)
+    await expect(page.locator(".draft")).to_contain_text("Working")
+    await write(page, "never mind")
+    await expect(page.locator(".queue li")).to_contain_text(["Queuednever mind"])
+    await press(page, "Withdraw")
+    await write(page, "go left", "Control+Enter")
+    await expect(page.locator(".queue li")).to_have_text([re.compile("Steeringgo left")])
+    hold.release()
+    await expect(page.locator(".bubble, .markdown")).to_have_text(["one", "Working", "go left", "Steered"])
+
+    await write(page, "two")
+    await expect(page.locator(".draft")).to_contain_text("Endless")
+    await press(page, "Abort")
+    await expect(page.locator(".notice")).to_contain_text("Turn aborted")
+    await page.get_by_role("button", name="Rewind to here").click()
+    await press(page, "Rewind")
+    await expect(page.locator(".bubble")).to_have_text(["one", "go left"])
+
+    await press(page, "Pause")
+    await expect(page.locator("main .state")).to_have_text("paused")
+    await write(page, "three")
+    await press(page, "Resume")
+    await expect(page.locator(".notice")).to_contain_text("Turn failed")
+    await press(page, "Carry on")
+    await expect(page.locator(".markdown").last).to_have_text("Mended")
+
+    await page.get_by_role("button", name="Fork from here").first.click()
+    await expect(page.locator("h1")).to_contain_text(f"{chat.id}-fork-")
+    await expect(page.locator(".bubble")).to_have_text(["one", "go left"])
+
+
+async def test_on_a_phone_a_person_edits_an_approval_and_manages_alarms(serve, page):
+    note, big = "long " * 2_000 + "the end", 2**60 + 1
+    script = [
+        use("delegate", agent="scout", task="Look"),
+        "Seen",
+        use("refund", amount=big, note=note),
+        "Paid",
+    ]
+    h, g = await serve([*script, "Awake"], temporal_ui_url="http://localhost:8233")
+    chat = h.chat()
+    await chat.send("Refund me")
+    await chat.set_alarm(id="far", in_seconds=7_300, message="Much later")
+    await page.set_viewport_size({"width": 375, "height": 700})
+    await visit(page, g, chat)
+    await expect(page.get_by_label("note")).to_have_value(note)
+    assert await page.evaluate("document.documentElement.scrollWidth") == 375
+    await press(page, "Show chats")
+    await expect(page.get_by_title("1 approval")).to_be_visible()
+    await page.keyboard.press("Escape")
+
+    await page.get_by_label("amount").fill("ten")
+    await press(page, "Approve")
+    await expect(page.locator(".approval")).to_contain_text("amount must be JSON")
+    await page.get_by_label("amount").fill(str(big + 2))
+    await press(page, "Approve")
+    await expect(page.locator(".markdown").last).to_have_text("Paid")
+    assert f"Refunded {big + 2}{note[-20:]}" in (await chat.transcript())[-2].results[0].text
+
+    await chat.set_alarm(in_seconds=0, message="Now")
+    await expect(page.locator(".synthetic")).to_contain_text(re.compile("Alarm.*Now", re.DOTALL))
+    await press(page, "Show details")
+    await expect(page.get_by_label("Wake budget", exact=True)).to_contain_text("1 of 25")
+    countdown = page.locator(".details .countdown")
+    await expect(countdown).to_have_text(re.compile(r"in [12]h \d+m"))
+    await expect(page.get_by_text("Open in Temporal")).to_have_attribute("href", re.compile(f"/{chat.id}$"))
+    await press(page, "Cancel alarm far")
+    await status_where(chat, lambda status: not status.alarms)
+    await page.locator(".timeline").get_by_role("link", name="scout").click()
+    await expect(page.locator(".synthetic .plain, .markdown")).to_have_text(["Look", "Seen"])
+
+
+async def test_text_shows_once_over_a_retry_a_reload_and_a_restart_of_the_gateway(run, page, api):
+    lost, first, second = Hold(), Hold(), Hold()
+    h = await run(clerk, [["Lost.", lost, Drop()], ["One ", first, "two ", second, "three."], "Got it"])
+    chat, answers = h.chat(), page.locator(".answer .markdown")
+    async with gateway(h) as g:
+        await chat.send("Count")
+        await visit(page, g, chat)
+        await expect(answers).to_have_text(["Lost."])
+        lost.release()
+        await expect(answers).to_have_text(["One"])
+        await page.reload()
+        await expect(answers).to_have_text(["One"])
+
+    box, outage = page.get_by_role("textbox", name="Message"), page.get_by_text("The gateway is down")
+    await expect(outage).to_be_visible()
+    await box.fill("Typed in the dark")
+    await box.press("Enter")
+    await expect(page.get_by_text("Your message is kept")).to_be_visible()
+    first.release()
+    async with gateway(h, port=urlsplit(g.url).port):
+        await expect(answers).to_have_text(["One two"])
+        await expect(outage).to_be_hidden()
+        second.release()
+        await expect(page.locator(".answer:not(.draft)")).to_have_count(1)
+        await expect(answers).to_have_text(["One two three."])
+        await page.reload()
+        await expect(box).to_have_value("Typed in the dark")
+        await box.press("Enter")
+        await expect(answers).to_have_text(["One two three.", "Got it"])
+
+
+async def test_hostile_content_shows_as_text_and_loads_nothing(serve, page, api):
+    h, g = await serve()
+    # Its addresses are the test's own gateway, so the policy would not hide an attempt to load one.
+    bait = f"{g.url}/bait"
+    hostile = (
+        f'<script>alert(1)</script> <img src="{bait}" onerror="alert(2)"> ![pic]({bait}.png) '
+        "[click](javascript:alert(3)) [data](data:text/html,x) <javascript:alert(4)> [local](/v1/chats)"
+    )
+    api.script = [
+        [think(hostile), hostile, use("repeat", text=hostile)],
+        use("refund", amount=1, note=hostile),
+    ]
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    chat = h.chat(f"<b>{h.chat().id}</b>")
+    await chat.send([hostile, {"type": "image", "source": {"type": "url", "url": bait}}])
+    await chat.set_alarm(in_seconds=9_000, message=hostile)
+    await visit(page, g, chat)
+    await expect(page.get_by_label("note")).to_have_value(hostile)
+    await expect(page.locator(".call")).to_have_count(2)
+    for summary in await page.locator("summary").all():
+        await summary.click()
+    for place in (".bubble", ".thinking", ".markdown", ".result", ".card"):
+        await expect(page.locator(place)).to_contain_text("<script>alert(1)</script>")
+        await expect(page.locator(place)).to_contain_text(f"![pic]({bait}.png) [click](javascript:alert(3))")
+    await expect(page.locator("h1")).to_have_text(chat.id)
+    await expect(page.locator("main :is(img, script), .details :is(img, script)")).to_have_count(0)
+    await expect(page.locator(".transcript a:not([href^=http])")).to_have_count(0)
+    assert all(url.startswith(g.url) and "bait" not in url for url in requested)
+    assert "default-src 'none'" in (await g.http().get("/")).headers["Content-Security-Policy"]
+
+
+async def test_a_chat_of_3000_turns_draws_only_its_end_and_pages_back(serve, page):
+    h, g = await serve()
+    chat = h.chat()
+    await lengthen(h, chat, 3_000)
+    await visit(page, g, chat)
+    await expect(page.locator(".bubble").last).to_have_text("Question 3000")
+    await expect(page.locator(".markdown").last).to_be_in_viewport()
+    await expect(page.locator(".bubble")).to_have_count(30)
+    await press(page, "Show earlier")
+    await expect(page.locator(".bubble")).to_have_count(60)
+    await expect(page.get_by_text("Question 2971")).to_be_in_viewport()
+
+
+async def test_the_theme_follows_the_system_until_it_is_switched(serve, page):
+    _, g = await serve()
+    root, light = page.locator("html"), "rgb(255, 255, 255)"
+    await page.emulate_media(color_scheme="dark")
+    await page.goto(g.url)
+    await expect(root).not_to_have_css("background-color", light)
+    await press(page, "Switch theme")
+    await page.reload()
+    await expect(root).to_have_css("background-color", light)
