@@ -17,18 +17,18 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from wakeful.activities.attempts import HEARTBEAT
-from wakeful.activities.definitions import Activities
-from wakeful.activities.lending import LendClient
-from wakeful.activities.retention import Pruner
-from wakeful.activities.runtime import Runtime
-from wakeful.agents import Agent
-from wakeful.client.settings import Settings
-from wakeful.models import Model
-from wakeful.skills.peers import agreements
-from wakeful.workflows.chat import Chat
-from wakeful.workflows.jobs import BackgroundCall, Delivery, UserJob
-from wakeful.workflows.retention import Retention
+from .activities.attempts import HEARTBEAT
+from .activities.definitions import Activities
+from .activities.lending import LendClient
+from .activities.retention import Pruner
+from .activities.runtime import Runtime
+from .agents import Agent
+from .client.settings import Settings
+from .models import Model
+from .skills.peers import agreements
+from .workflows.chat import Chat
+from .workflows.jobs import BackgroundCall, Delivery, UserJob
+from .workflows.retention import Retention
 
 __all__ = ["build_worker"]
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 from temporalio.client import Client
 from temporalio.common import MetricMeter
@@ -28,6 +28,10 @@ from .telemetry import Telemetry
 
 OWN_DEPS: Any = object()
 """In place of a value for `deps`: each agent's own are entered."""
+
+
+def _opener(deps: Any) -> Any:
+    return cast(Any, deps) if isinstance(deps, AbstractAsyncContextManager) else deps()
 
 
 class Runtime:
@@ -104,8 +108,7 @@ class Runtime:
             elif deps is not None:
                 if id(deps) not in entered:
                     try:
-                        opener = deps if isinstance(deps, AbstractAsyncContextManager) else deps()
-                        entered[id(deps)] = await stack.enter_async_context(opener)  # pyright: ignore[reportUnknownArgumentType]
+                        entered[id(deps)] = await stack.enter_async_context(_opener(deps))
                     except Exception as error:
                         cause = self.mask.text(f"{type(error).__name__}: {error}")
                         raise WakefulError(

@@ -25,7 +25,9 @@ _TURN = (
 
 def replies(connection: Connection, chat_id: str, ids: list[str], turns: int = 2**62) -> dict[str, Reply]:
     """The saved replies, as of a count of ended turns. Later ones are of a branch that a reset has left."""
-    found = connection.scalars(_REPLIES, {"chat": chat_id, "ids": ids, "turns": turns}) if ids else []
+    if not ids:
+        return {}
+    found = connection.scalars(_REPLIES, {"chat": chat_id, "ids": ids, "turns": turns})
     return {reply.prompt_id: reply for reply in map(Reply.model_validate, found)}
 
 

@@ -23,9 +23,8 @@ class _Rekeying:
 
     def next_rows(self, connection: Connection, after: tuple[Any, ...] | None) -> list[tuple[Any, ...]]:
         query = select(*self.key).where(self.stale).order_by(*self.key).limit(_ROWS)
-        return list(
-            map(tuple, connection.execute(query.where(tuple_(*self.key) > after) if after else query))
-        )
+        rows: Any = connection.execute(query.where(tuple_(*self.key) > after) if after else query)
+        return [tuple(row) for row in rows]
 
     def rewrite(self, connection: Connection, keys: list[tuple[Any, ...]]) -> int:
         """Returns how many of the rows it got through. It waits for no lock, so it cannot deadlock a step."""

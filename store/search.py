@@ -31,13 +31,13 @@ _FTS5 = table("search_fts", column("rowid"), column("terms"))
 
 @dataclass(frozen=True)
 class Batch:
-    chat: Row[Any]
+    chat: Row[*tuple[Any, ...]]
     indexed: int
     rows: list[dict[str, Any]]
 
 
 def _text(block: Block) -> str:
-    source = block.get("source", {}) if block["type"] == "document" else {}
+    source: Block = block.get("source", {}) if block["type"] == "document" else {}
     return (
         block["text"] if block["type"] == "text" else source["data"] if source.get("type") == "text" else ""
     )
@@ -49,7 +49,7 @@ def _blocks(entry: Entry) -> list[Block]:
     return entry.content if entry.kind == "prompt" or entry.kind == "answer" else []
 
 
-def _term(connection: Connection, chat: Row[Any], word: str) -> str:
+def _term(connection: Connection, chat: Row[*tuple[Any, ...]], word: str) -> str:
     scope = f"caller {chat.owner}" if chat.owner else f"chat {chat.id}"
     return SECRETS[connection.dialect].hash(f"{word} {scope}", 6)
 

@@ -30,7 +30,7 @@ chats = Table(
     Column("turns", BigInteger, nullable=False),
     Column("usage", Content),
     Column("state", Text, nullable=False),
-    Column("state_at", Double, nullable=False),
+    Column("state_at", Double[float](), nullable=False),
     Column("cursor", BigInteger, nullable=False),
     Column("first_cursor", BigInteger, nullable=False),  # Above 0 if a chat of this id was deleted.
     Column("pruned", BigInteger, nullable=False),
@@ -40,8 +40,8 @@ chats = Table(
     Column("max_tokens", BigInteger),
     Column("tree_tokens", BigInteger, nullable=False),
     Column("delegations", Integer, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("updated_at", Double, nullable=False),
+    Column("created_at", Double[float](), nullable=False),
+    Column("updated_at", Double[float](), nullable=False),
     Index("chats_by_owner", "owner", "created_at"),
     Index("chats_by_age", "created_at"),
     Index("chats_by_root", "root"),
@@ -104,7 +104,9 @@ work = Table(
     Column("run", Text, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("starts", Integer, nullable=False),
-    Column("step_at", Double),  # When a step ended. Its row then serves only a retry, and can be pruned.
+    Column(
+        "step_at", Double[float]()
+    ),  # When a step ended. Its row then serves only a retry, and can be pruned.
     Column("progress", Content),
     Column("result", Content),
     Column("content", Content),
@@ -126,7 +128,7 @@ events = Table(
     Column("cursor", BigInteger, primary_key=True, autoincrement=False),
     Column("key", Hashed),
     Column("type", Text, nullable=False),
-    Column("at", Double, nullable=False),
+    Column("at", Double[float](), nullable=False),
     Column("body", Content, nullable=False),
     Index("events_by_key", "chat_id", "key", unique=True),
 )
@@ -168,7 +170,7 @@ a2a_tasks = Table(
     Column("cursor", BigInteger, nullable=False),
     Column("run", Text),
     Column("state", Text, nullable=False),
-    Column("updated_at", Double, nullable=False),
+    Column("updated_at", Double[float](), nullable=False),
     Index("a2a_tasks_by_owner", "owner", "updated_at"),
     Index("a2a_tasks_by_chat", "chat_id"),
 )
@@ -179,7 +181,7 @@ a2a_messages = Table(
     Column("task_id", Name, primary_key=True),
     Column("key", Name, primary_key=True),
     Column("chat_id", Name, nullable=False),
-    Column("at", Double, nullable=False),
+    Column("at", Double[float](), nullable=False),
     Column("body", Content, nullable=False),
     Index("a2a_messages_by_chat", "chat_id"),
 )

@@ -84,5 +84,7 @@ def results(
     connection: Connection, chat_id: str, keys: list[str]
 ) -> dict[str, tuple[Json | None, list[Block]]]:
     """The result and content of each key that has a row. Work that began and never ended has neither."""
-    rows = connection.execute(_RESULTS, {"chat": chat_id, "keys": keys}) if keys else []
+    if not keys:
+        return {}
+    rows = connection.execute(_RESULTS, {"chat": chat_id, "keys": keys})
     return {row.key: (row.result, row.content or []) for row in rows}

@@ -43,7 +43,7 @@ def upgrade() -> None:
         sa.Column("turns", sa.BigInteger(), nullable=False),
         sa.Column("usage", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("state_at", sa.Double(), nullable=False),
+        sa.Column("state_at", sa.Double[float](), nullable=False),
         sa.Column("cursor", sa.BigInteger(), nullable=False),
         sa.Column("first_cursor", sa.BigInteger(), nullable=False),
         sa.Column("pruned", sa.BigInteger(), nullable=False),
@@ -53,8 +53,8 @@ def upgrade() -> None:
         sa.Column("max_tokens", sa.BigInteger(), nullable=True),
         sa.Column("tree_tokens", sa.BigInteger(), nullable=False),
         sa.Column("delegations", sa.Integer(), nullable=False),
-        sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.Column("created_at", sa.Double[float](), nullable=False),
+        sa.Column("updated_at", sa.Double[float](), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("chats_by_age", "chats", ["created_at"], unique=False)
@@ -84,7 +84,7 @@ def upgrade() -> None:
         sa.Column("cursor", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("key", sa.Text(), nullable=True),
         sa.Column("type", sa.Text(), nullable=False),
-        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("at", sa.Double[float](), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("chat_id", "cursor"),
     )
@@ -133,7 +133,7 @@ def upgrade() -> None:
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("starts", sa.Integer(), nullable=False),
-        sa.Column("step_at", sa.Double(), nullable=True),
+        sa.Column("step_at", sa.Double[float](), nullable=True),
         sa.Column("progress", sa.Text(), nullable=True),
         sa.Column("result", sa.Text(), nullable=True),
         sa.Column("content", sa.Text(), nullable=True),
@@ -184,7 +184,7 @@ def _create_a2a_tables() -> None:
         sa.Column("cursor", sa.BigInteger(), nullable=False),
         sa.Column("run", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.Column("updated_at", sa.Double[float](), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("a2a_tasks_by_chat", "a2a_tasks", ["chat_id"], unique=False)
@@ -194,7 +194,7 @@ def _create_a2a_tables() -> None:
         sa.Column("task_id", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("chat_id", sa.Text(), nullable=False),
-        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("at", sa.Double[float](), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("task_id", "key"),
     )
