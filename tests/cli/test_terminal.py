@@ -8,7 +8,6 @@ import termios
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
 from rich.console import Console
 
 from tests.support.api import Hold, use
@@ -51,10 +50,9 @@ class Pty:
 
     async def shows(self, text):
         """Wait for a text, and forget what has been shown up to now."""
-        try:
-            await until(lambda: text in self._read())
-        except TimeoutError:
-            pytest.fail(f"{text!r} is not in {self._read()!r}")
+        with suppress(TimeoutError):
+            await until(lambda: text in self._read() or self.process.poll() is not None)
+        assert text in (shown := self._read()), shown
         self._unread = b""
 
     async def until_it_ends(self):
