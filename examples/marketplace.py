@@ -30,6 +30,10 @@ provider = Agent(
 
 MONTH = timedelta(days=30)
 
+# The time-skipping server never takes a cached workflow away from a worker that has stopped. And a worker
+# with no cache has room for one workflow at a time.
+RESTARTABLE = {"max_cached_workflows": 0, "max_concurrent_workflow_tasks": 1}
+
 
 def script(request, month=MONTH):
     """What a model would do with those instructions."""
@@ -71,7 +75,7 @@ def _buy(request, facts, agreement, month):
 async def until(condition):
     async with asyncio.timeout(120):
         while not await condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.25)
 
 
 async def trade(h):
@@ -105,7 +109,7 @@ async def trade(h):
 
 
 async def main():
-    async with harness([buyer, provider], model=script) as h:
+    async with harness([buyer, provider], model=script, **RESTARTABLE) as h:
         agreement, reports = await trade(h)
     lines = [(change.at, f"{change.by}: {change.act}") for change in agreement.changes]
     lines += [(task.ended_at, f"{task.assignee}: {task.deliverable}") for task in reports]

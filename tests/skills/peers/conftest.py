@@ -72,7 +72,9 @@ class Team:
 async def team(run):
     """Time skips. Afterwards the history of every task and agreement must replay."""
     made = Team()
-    made.h = await run([PEER, TRUSTING, PLAIN], skipping=True, model=ScriptedModel(made.script))
+    made.h = await run(
+        [PEER, TRUSTING, PLAIN], skipping=True, model=ScriptedModel(made.script), max_cached_workflows=50
+    )
     await made.open("team-a", "team-b")
     yield made
     replayer = Replayer(workflows=agreements().workflows, workflow_runner=sandbox())

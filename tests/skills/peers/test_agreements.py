@@ -22,7 +22,9 @@ async def state_becomes(team, id, state):
 
 async def test_the_marketplace_delivers_three_tasks_over_90_days(run):
     model = ScriptedModel(marketplace.script)
-    h = await run([marketplace.buyer, marketplace.provider], skipping=True, model=model)
+    h = await run(
+        [marketplace.buyer, marketplace.provider], skipping=True, model=model, **marketplace.RESTARTABLE
+    )
     agreement, reports = await marketplace.trade(h)
     assert [change.act for change in agreement.changes] == [
         "broadcast",

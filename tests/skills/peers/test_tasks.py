@@ -92,6 +92,14 @@ async def test_the_deadline_ends_a_task_whose_chat_lacks_the_skill_or_is_termina
     assert not await team.heard("team-a"), "no turn is spent on a task that has ended"
 
 
+async def test_cancelling_its_workflow_fails_a_task_visibly(team):
+    await team.h.chat("team-b").pause()
+    task = await team.tasks("team-a").assign("team-b", "Count.")
+    await team.h.client.temporal.get_workflow_handle(f"wakeful-{task.id}").cancel()
+    [told] = await team.hears("team-a", "task_result")
+    assert "Its workflow was cancelled." in told.text
+
+
 async def test_long_texts_arrive_whole_and_stay_out_of_history(team):
     await team.h.chat("team-b").pause()
     task = await team.tasks().assign("team-b", "q" * 300_000)
