@@ -5,7 +5,8 @@ from itertools import takewhile
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from . import removal
-from .tables import chats, events, notices, work
+from .a2a_tasks import FINAL
+from .tables import a2a_tasks, chats, events, notices, work
 from .transaction import read_row
 
 _CHATS = 200
@@ -27,6 +28,10 @@ def prune_events(connection: Connection, chat_id: str, cutoff: float) -> int:
     read_row(connection, chat_id, lock=True)
     own = events.c.chat_id == chat_id
     oldest = select(events.c.cursor, events.c.at).where(own).order_by(events.c.cursor).limit(_EVENTS)
+    # An A2A task's state is read from its events, and it may wait for an approval for any length of time.
+    open_tasks = (a2a_tasks.c.chat_id == chat_id) & a2a_tasks.c.state.not_in(FINAL)
+    if (floor := connection.scalar(select(func.min(a2a_tasks.c.cursor)).where(open_tasks))) is not None:
+        oldest = oldest.where(events.c.cursor <= floor)
     old = list(takewhile(lambda row: row.at < cutoff, connection.execute(oldest).all()))
     if old:
         connection.execute(delete(events).where(own, events.c.cursor <= old[-1].cursor))

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from wakeful.store import events, notices, pruning, work
+from wakeful.store import events, notices, pruning, tables, work
+from wakeful.store.a2a_tasks import FINAL
 from wakeful.store.errors import CursorError
 
 
@@ -45,3 +46,15 @@ async def test_a_closed_chat_stays_if_it_woke_or_has_news_to_deliver(w):
         lambda c: [pruning.delete_if_untouched(c, id, cutoff) for id in found]
     )
     assert gone == [True, False, False]
+
+
+async def test_the_events_of_an_a2a_task_stay_until_it_ends(w):
+    task = {"id": "t", "chat_id": "a", "owner": "", "context": "", "state": "waiting", "updated_at": 0}
+    task["cursor"] = await w.emit("a")
+    await w.emit("a")
+    for change in (
+        tables.a2a_tasks.insert().values(task),
+        tables.a2a_tasks.update().values(state=min(FINAL)),
+    ):
+        await w.store.database.write(lambda c, change=change: c.execute(change))
+        assert await w.store.database.write(lambda c: pruning.prune_events(c, "a", time.time())) == 1
