@@ -53,24 +53,27 @@ class RemoteTask:
     async def run(self, input: Json) -> str:
         job = RemoteJob.model_validate(input)
         sending = asyncio.create_task(_call(job, RemoteRequest(do="send", job=job.id, text=job.text)))
-        answer = None
         try:
             # Shielded, since a task can be cancelled only once its id is known.
             answer = await asyncio.shield(sending)
             if answer.state == "running":
                 answer = await _call(job, RemoteRequest(do="poll", job=job.id, task=answer.task))
-        except ActivityError as error:
-            if error.retry_state != RetryState.TIMEOUT:
-                raise
-            raise ApplicationError(f'"{job.agent}" did not finish within {job.timeout:g} s.') from None
-        finally:
-            if answer is None or answer.state in ("running", "stuck"):
-                with suppress(FailureError):
-                    if (sent := await sending).state in ("running", "stuck"):
-                        await _call(job, RemoteRequest(do="cancel", job=job.id, task=sent.task))
+        except (asyncio.CancelledError, ActivityError) as error:
+            await _cancel(job, sending)
+            if isinstance(error, ActivityError) and error.retry_state == RetryState.TIMEOUT:
+                raise ApplicationError(f'"{job.agent}" did not finish within {job.timeout:g} s.') from None
+            raise
+        if answer.state == "stuck":
+            await _cancel(job, sending)
         if answer.state != "completed":
             raise ApplicationError(answer.text)
         return answer.text
+
+
+async def _cancel(job: RemoteJob, sending: asyncio.Task[RemoteAnswer]) -> None:
+    with suppress(FailureError):
+        if (sent := await sending).state in ("running", "stuck"):
+            await _call(job, RemoteRequest(do="cancel", job=job.id, task=sent.task))
 
 
 async def _call(job: RemoteJob, request: RemoteRequest) -> RemoteAnswer:

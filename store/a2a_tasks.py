@@ -46,7 +46,7 @@ def add(connection: Connection, row: TaskRow) -> TaskRow:
 
 def get(connection: Connection, id: str) -> TaskRow | None:
     found = connection.execute(select(a2a_tasks).where(a2a_tasks.c.id == id)).mappings().first()
-    return found and TaskRow(**found)
+    return TaskRow(**found) if found else None
 
 
 def mark_sent(connection: Connection, id: str, run: str) -> None:

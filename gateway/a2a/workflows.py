@@ -16,7 +16,8 @@ AWAIT_NEWS = "wakeful.a2a.await_news"
 DELIVER = "wakeful.a2a.deliver"
 PRUNE = "wakeful.a2a.prune"
 
-_ATTEMPT = timedelta(minutes=1)
+# Also how long a push is held up when the gateway that had it dies.
+_ATTEMPT = timedelta(seconds=40)
 _WAITING = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1))
 # About a day. Counted in attempts and not in time, so that none is used up while no gateway runs.
 _DELIVERY = RetryPolicy(maximum_interval=timedelta(hours=1), maximum_attempts=36)
