@@ -113,7 +113,7 @@ class Shop:
 class Receiver:
     """A webhook on loopback. It answers with `statuses` in turn, and then with 200."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.statuses, self.location, self.requests = [], None, []
         receiver = self
 
@@ -131,6 +131,8 @@ class Receiver:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}/hook"
 

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import socket
+import ssl
 import time
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from ipaddress import ip_address
 
@@ -13,6 +14,10 @@ import jwt
 import pytest
 from a2a import types
 from a2a.utils.errors import InvalidParamsError, TaskNotFoundError
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from sqlalchemy import func, select, update
 from temporalio.service import RPCError
 
@@ -154,17 +159,38 @@ def test_only_public_addresses_pass_and_only_over_https():
     assert "https" in why("93.184.0.1", "http")
 
 
-async def test_a_push_goes_to_the_address_that_was_screened(receiver, monkeypatch):
+def certified(host, path):
+    """A server's TLS context, with a self-signed certificate that is also written to `path`."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string(f"CN={host}")
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    path.write_bytes(private + certificate.public_bytes(Encoding.PEM))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+async def test_a_push_goes_to_the_screened_address_and_checks_the_certificate_by_name(monkeypatch, tmp_path):
     real, lookups = socket.getaddrinfo, []
 
     def resolve(host, *args, **options):
         lookups.append(host)
         return real("127.0.0.1", *args, **options)
 
-    monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    assert await destinations.post(f"http://hooks.test:{receiver.port}/", b"{}", {}, A2aSettings()) == 200
+    settings = A2aSettings(push_networks=["127.0.0.1/32"])
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "hooks.pem"))
+    with Receiver(certified("hooks.test", tmp_path / "hooks.pem")) as own:
+        monkeypatch.setattr(socket, "getaddrinfo", resolve)
+        assert await destinations.post(f"https://hooks.test:{own.port}/", b"{}", {}, settings) == 200
+        with pytest.raises(ConnectionError):
+            await destinations.post(f"https://other.test:{own.port}/", b"{}", {}, settings)
     assert [each for each in lookups if each in ("hooks.test", b"hooks.test")] == ["hooks.test"]
-    assert receiver.requests[0][1]["Host"] == f"hooks.test:{receiver.port}"
+    assert [headers["Host"] for _, headers, _ in own.requests] == [f"hooks.test:{own.port}"]
 
 
 async def test_a_weekly_schedule_prunes_tasks_that_ended_30_days_ago(h, receiver):
