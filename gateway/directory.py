@@ -87,7 +87,8 @@ async def chats(
     statuses = await asyncio.gather(*(_glance(backend, chat) for chat in own))
     listed = [
         ListedChat(
-            **dict(chat) | {"id": caller.own_id(chat.id)},
+            **chat.model_dump(exclude={"id"}),
+            id=caller.own_id(chat.id),
             next_alarm=status.alarms[0].at if status and status.alarms else None,
             approvals=len(status.approvals) if status else 0,
         )

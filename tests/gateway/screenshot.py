@@ -86,7 +86,7 @@ async def shoot(browser, url, folder):
     for name, viewport in {"desktop": desktop, "phone": phone}.items():
         for theme in ("light", "dark"):
             page = await browser.new_page(viewport=viewport, color_scheme=theme, device_scale_factor=1.5)
-            page.on("pageerror", lambda error: print(error))
+            page.on("pageerror", lambda error: print(error.stack))
             await page.add_init_script(
                 f"sessionStorage.setItem('token', '{token('demo', name='Demo user')}')"
             )

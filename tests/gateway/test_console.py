@@ -22,7 +22,7 @@ async def page():
     async with chromium() as browser:
         page, faults = await browser.new_page(viewport={"width": 1400, "height": 900}), []
         page.set_default_timeout(TIMEOUT * 1000)
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         yield page
     assert not faults
@@ -74,7 +74,9 @@ async def test_a_person_signs_in_and_chats_by_keyboard_alone(serve, page):
 
 async def test_a_person_queues_withdraws_steers_aborts_rewinds_and_forks(serve, page):
     hold = Hold()
-    h, g = await serve([["Working", hold], "Steered", ["Endless", Hold()], HttpError(401), "Mended"])
+    h, g = await serve(
+        [["Working", hold, use("whoami")], "Steered", ["Endless", Hold()], HttpError(401), "Mended"]
+    )
     chat = h.chat()
     await chat.send("one")
     await visit(page, g, chat)

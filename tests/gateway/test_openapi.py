@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -44,6 +45,7 @@ def fuzz(url, chat_id, headers):
     return statuses
 
 
+@pytest.mark.timeout(300)
 async def test_no_generated_request_gets_a_server_error_or_an_undescribed_answer(
     temporal, tmp_path, monkeypatch
 ):
