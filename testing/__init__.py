@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .harnesses import Harness, harness
+    from .replays import replay
     from .scripted import ScriptedModel, call
 
-__all__ = ["Harness", "ScriptedModel", "call", "harness"]
+__all__ = ["Harness", "ScriptedModel", "call", "harness", "replay"]
 
-_HOMES = {"Harness": "harnesses", "harness": "harnesses", "ScriptedModel": "scripted", "call": "scripted"}
+_HOMES = {
+    "Harness": "harnesses",
+    "ScriptedModel": "scripted",
+    "call": "scripted",
+    "harness": "harnesses",
+    "replay": "replays",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 if find_spec("pytest_asyncio"):
     from pytest_asyncio import fixture
 else:
-    from pytest import fixture
+    from pytest import fixture  # noqa: PT013
 
 
 @fixture

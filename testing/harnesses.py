@@ -20,6 +20,7 @@ from ..client.connection import Connection
 from ..client.settings import Settings
 from ..models import Model
 from ..worker import worker_for
+from .crashes import Crash, Mortal, Point
 from .scripted import Script, ScriptedModel
 from .servers import start_time_skipping_server
 
@@ -43,6 +44,9 @@ class Harness:
         self._deps = deps
         self._options = options
         self._worker = AsyncExitStack()
+        self._changing = asyncio.Lock()
+        self._crashes: list[Crash] = []
+        self._planned: list[Crash] = []
         self.settings = settings
         self.model = model
         """The model that answers for every agent, if the harness was given one."""
@@ -61,19 +65,43 @@ class Harness:
         """
         await self._environment.sleep(duration)
 
+    def crash_at(self, point: Point, *, tool: str | None = None, skip: int = 0) -> Crash:
+        """Kill the worker when a chat next gets to this point, and start a fresh one.
+
+        Several crashes come in the order given. One that never comes is an error as the harness ends.
+
+        Args:
+            point: `in_step` loses the model's answer, and `after_tool` a tool's result. `after_step`
+                and `before_tool` lose only the worker.
+            tool: Only at a call of this tool.
+            skip: Let the point pass this many times first.
+        """
+        self._crashes.append(crash := Crash(point, tool, skip))
+        self._planned.append(crash)
+        return crash
+
     async def stop_worker(self) -> None:
         """Stop the worker at once, cancelling what it runs. Signals still queue."""
-        await self._worker.aclose()
+        async with self._changing:
+            await self._worker.aclose()
 
     async def start_worker(self, agents: Agent | Sequence[Agent] | None = None) -> None:
         """Start a fresh worker in place of the last, with other agents if a deploy is being tested."""
-        await self.stop_worker()
-        self._agents = _listed(agents) if agents else self._agents
+        async with self._changing:
+            await self._worker.aclose()
+            self._agents = _listed(agents) if agents else self._agents
+            await self._start()
+
+    async def _start(self) -> None:
         runtime = Runtime(
             self._environment.client, self._agents, self.settings, model=self.model, deps=self._deps
         )
         await self._worker.enter_async_context(runtime.running())
-        worker = worker_for(runtime, **self._options)
+        interceptors = [
+            Mortal(runtime, self._planned, self.start_worker),
+            *self._options.get("interceptors", ()),
+        ]
+        worker = worker_for(runtime, **self._options | {"interceptors": interceptors})
         running = asyncio.create_task(worker.run())
 
         async def stop() -> None:
@@ -84,6 +112,16 @@ class Harness:
                 stopping.cancel()
 
         self._worker.push_async_callback(stop)
+
+    async def _end(self, error: type[BaseException] | None, *_: object) -> None:
+        missed = self._planned.copy()
+        self._planned.clear()
+        try:
+            await asyncio.gather(*(crash for crash in self._crashes if crash not in missed))
+        finally:
+            await self.stop_worker()
+        if missed and error is None:
+            raise missed[0].missed()
 
 
 def _listed(agents: Agent | Sequence[Agent]) -> Sequence[Agent]:
@@ -125,13 +163,15 @@ async def harness(
             stack.enter_context(environment.auto_time_skipping_disabled())
             # A skip would miss heartbeats by the hour, and play out every retry of a watch on the way.
             given |= {"heartbeat_timeout": 0, "watch_interval": 6 * 3600}
+            # This server would go on sending a cached chat's queries to a worker that has stopped.
+            given |= {"cached_chats": 0}
         else:
             environment = WorkflowEnvironment.from_client(temporal)
         if model is not None and not isinstance(model, Model):
             model = ScriptedModel(model)
         loaded = Settings.load(**(given | (settings or {})))
         made = Harness(environment, loaded, _listed(agents), model, deps, options)
-        stack.push_async_callback(made.stop_worker)
+        stack.push_async_exit(made._end)  # pyright: ignore[reportPrivateUsage]
         await made.start_worker()
         connection = Connection(environment.client, loaded, None)
         stack.push_async_callback(connection.close)

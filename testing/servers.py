@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from functools import cache
 from pathlib import Path
 
 from temporalio.client import Client
 from temporalio.converter import DataConverter
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.testing import WorkflowEnvironment
 
 from .binaries import ServerError, temporal_cli, time_skipping_binary
@@ -82,6 +84,19 @@ def launch_dev_server(port: int, ui_port: int | None = None, database: Path | No
     return process
 
 
+@cache
+def quiet_runtime() -> Runtime:
+    """Temporal's usual logging, less each worker's warning that the test server keeps no heartbeat details."""
+    levels = {
+        "temporalio": "WARN",
+        "temporalio_sdk_core::worker": "ERROR",
+        "temporalio_sdk_core::worker::workflow": "WARN",
+        "temporalio_sdk_core::worker::activities": "WARN",
+    }
+    wanted = ",".join(["ERROR", *(f"{target}={level}" for target, level in levels.items())])
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(wanted)), worker_heartbeat_interval=None)
+
+
 async def start_time_skipping_server(
     data_converter: DataConverter = DataConverter.default,
 ) -> WorkflowEnvironment:
@@ -92,7 +107,9 @@ async def start_time_skipping_server(
     """
     try:
         return await WorkflowEnvironment.start_time_skipping(
-            data_converter=data_converter, test_server_existing_path=time_skipping_binary()
+            data_converter=data_converter,
+            runtime=quiet_runtime(),
+            test_server_existing_path=time_skipping_binary(),
         )
     except RuntimeError as error:
         cause = " ".join(str(error).split())
