@@ -17,7 +17,8 @@ it is `echo`. An item is an `HttpError`, one part, a list of parts or `Answer(*p
 
 `requests` holds the accepted bodies and `refusals` the reasons for the rest, which take no item from
 the script. A script that runs out or raises is a refusal too. `connections` counts TCP connections. For
-benchmarks, `validate=False` skips the rules and `record=False` keeps no bodies.
+benchmarks, `validate=False` skips the rules, `record=False` keeps no bodies and `unstreamed=True` also
+answers requests that do not stream, as Wakeful's always do.
 
 As a process, it prints its URL and serves until stopped. `GET /stats` gives its counts and refusals:
 
@@ -82,12 +83,23 @@ def echo(body):
 
 
 class Api:
-    def __init__(self, script=echo, *, key=KEY, context_window=1_000_000, port=0, validate=True, record=True):
+    def __init__(
+        self,
+        script=echo,
+        *,
+        key=KEY,
+        context_window=1_000_000,
+        port=0,
+        validate=True,
+        record=True,
+        unstreamed=False,
+    ):
         self.script = script
         self.key = key
         self.context_window = context_window
         self.validate = validate
         self.record = record
+        self.unstreamed = unstreamed
         self.requests = []
         self.refusals = []
         self.accepted = 0
@@ -132,7 +144,7 @@ class Api:
         return HttpError(status, reason)
 
     def _answer(self, path, headers, raw):
-        """An `HttpError`, or the events to stream."""
+        """An `HttpError`, the events to stream, or a whole message."""
         if self.key not in (
             headers.get("x-api-key"),
             headers.get("authorization", "").removeprefix("Bearer "),
@@ -151,7 +163,7 @@ class Api:
             return self._refuse(404, f"Not found: {path}")
         if self.validate and (found := problems(body, paused=self._paused)):
             return self._refuse(400, "; ".join(found[:5]))
-        if not body.get("stream"):
+        if not body.get("stream") and not self.unstreamed:
             return self._refuse(400, "stream: the stand-in only streams")
         tokens = count_tokens(body, len(raw)) if self.validate else len(raw) // 4
         if self.validate and tokens > self.context_window:
@@ -168,7 +180,26 @@ class Api:
             return item
         if not isinstance(item, Answer):
             item = Answer(*item) if isinstance(item, list) else Answer(item)
-        return events(item, body, tokens, self._paused)
+        streamed = events(item, body, tokens, self._paused)
+        return streamed if body.get("stream") else _whole(streamed)
+
+
+def _whole(streamed):
+    """The message that a stream of text and calls adds up to."""
+    message, pieces = next(streamed)["message"], []
+    for event in streamed:
+        match event["type"]:
+            case "content_block_start":
+                message["content"].append(block := event["content_block"])
+            case "content_block_delta":
+                pieces.append(event["delta"].get("text") or event["delta"]["partial_json"])
+            case "content_block_stop":
+                text, pieces = "".join(pieces), []
+                block |= {"text": text} if block["type"] == "text" else {"input": json.loads(text or "{}")}
+            case "message_delta":
+                message |= event["delta"]
+                message["usage"]["output_tokens"] = event["usage"]["output_tokens"]
+    return message
 
 
 class _Server(ThreadingHTTPServer):
@@ -211,6 +242,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, HttpError):
             wait = {} if answer.retry_after is None else {"retry-after": answer.retry_after}
             self._send_json(answer.status, answer.body(), {**wait, **(answer.headers or {})})
+        elif isinstance(answer, dict):
+            self._send_json(200, answer)
         else:
             self._stream(answer)
 
