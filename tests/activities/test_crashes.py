@@ -34,8 +34,6 @@ class Workers:
             "WAKEFUL_HEARTBEAT_TIMEOUT": "3",
         }
         self.env |= {"WAKEFUL_TASK_QUEUE": self.options["task_queue"], "WAKEFUL_DB": self.options["db"]}
-        # With no cache there is no sticky queue, on which a dead worker's next task would wait ten seconds.
-        self.env |= {"WAKEFUL_CACHED_CHATS": "0"}
 
     def start(self):
         command = [sys.executable, ROOT / "worker.py", ROOT / "tests/support/crash_agent.py"]
