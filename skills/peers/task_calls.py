@@ -79,11 +79,15 @@ class Tasks:
 
     async def wait(self, id: str) -> Task:
         """The task, once it has ended."""
-        if not (task := await self._actor.read(TaskState, id)).ended:
-            with suppress(WorkflowFailureError):
-                await self._client.temporal.get_workflow_handle(workflow_id(task.id)).result()
-            if not (task := await self._actor.read(TaskState, id)).ended:
+        closed = False
+        while not (task := await self._actor.read(TaskState, id)).ended:
+            if closed:
                 raise Refused(f"The workflow of {task.id} was terminated. Make a new task.")
+            handle = self._client.temporal.get_workflow_handle(workflow_id(task.id))
+            # The time-skipping server ends a long poll with no event, which the SDK takes for an error.
+            with suppress(WorkflowFailureError, RuntimeError):
+                await handle.result()
+            closed = (await handle.describe()).close_time is not None
         return await self._whole(task)
 
     async def list(self, *, ended: bool = False, limit: int = 100, before: str | None = None) -> list[Task]:

@@ -32,7 +32,7 @@ async def test_an_agent_that_stops_is_reminded_and_then_the_task_fails(team):
     task = await team.tasks().wait((await team.tasks("team-a").assign("team-b", "Count.")).id)
     assert (task.state, task.reason) == ("failed", "The agent stopped with no result, after 2 reminders.")
     assert [each.properties["task"]["reminders"] for each in await team.heard("team-b")] == [0, 1, 2]
-    assert [each.properties["task_result"]["state"] for each in await team.heard("team-a")] == ["failed"]
+    assert [each.properties["task_result"]["state"] for each in await team.hears("team-a")] == ["failed"]
 
 
 async def test_an_alarm_set_for_the_task_holds_off_reminders_but_an_older_one_does_not(team):
@@ -98,6 +98,14 @@ async def test_cancelling_its_workflow_fails_a_task_visibly(team):
     await team.h.client.temporal.get_workflow_handle(f"wakeful-{task.id}").cancel()
     [told] = await team.hears("team-a", "task_result")
     assert "Its workflow was cancelled." in told.text
+
+
+async def test_waiting_for_a_task_whose_workflow_was_terminated_says_so(team):
+    await team.h.chat("team-b").pause()
+    task = await team.tasks().assign("team-b", "Count.")
+    await team.h.client.temporal.get_workflow_handle(f"wakeful-{task.id}").terminate()
+    with pytest.raises(Refused, match="terminated"):
+        await team.tasks().wait(task.id)
 
 
 async def test_long_texts_arrive_whole_and_stay_out_of_history(team):
