@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
 from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import Worker
 
 from ..activities.runtime import OWN_DEPS, Runtime
 from ..agents import Agent
@@ -23,6 +25,8 @@ from ..worker import worker_for
 from .crashes import Crash, Mortal, Point
 from .scripted import Script, ScriptedModel
 from .servers import start_time_skipping_server
+
+_ONLY_ACTIVITIES = SimplePlugin("wakeful.testing", workflows=lambda _: [])
 
 
 class Harness:
@@ -44,6 +48,9 @@ class Harness:
         self._deps = deps
         self._options = options
         self._worker = AsyncExitStack()
+        self._workflow_worker = AsyncExitStack()
+        self._lasting: Runtime | None = None
+        self._skill_workflows: set[type] = set()
         self._changing = asyncio.Lock()
         self._crashes: list[Crash] = []
         self._planned: list[Crash] = []
@@ -93,25 +100,30 @@ class Harness:
             await self._start()
 
     async def _start(self) -> None:
-        runtime = Runtime(
-            self._environment.client, self._agents, self.settings, model=self.model, deps=self._deps
-        )
-        await self._worker.enter_async_context(runtime.running())
-        interceptors = [
-            Mortal(runtime, self._planned, self.start_worker),
-            *self._options.get("interceptors", ()),
-        ]
-        worker = worker_for(runtime, **self._options | {"interceptors": interceptors})
-        running = asyncio.create_task(worker.run())
+        runtime = await self._open(self._worker, self._deps)
+        mortal = Mortal(runtime, self._planned, self.start_worker)
+        options = self._options | {"interceptors": [mortal, *self._options.get("interceptors", ())]}
+        if self._environment.supports_time_skipping:
+            await self._keep_workflows_served(runtime)
+            options["plugins"] = [*options.get("plugins", ()), _ONLY_ACTIVITIES]
+        _run(self._worker, worker_for(runtime, **options))
 
-        async def stop() -> None:
-            stopping = asyncio.create_task(worker.shutdown())
-            try:
-                await running
-            finally:
-                stopping.cancel()
+    async def _keep_workflows_served(self, current: Runtime) -> None:
+        """This server sends a chat's queries to the worker that last had it, even one that has stopped.
 
-        self._worker.push_async_callback(stop)
+        So the workflows, which hold nothing of an agent's, have a worker that outlasts the others.
+        """
+        needed = {each for skill in current.roster.skills for each in skill.workflows}
+        if self._lasting is None or not needed <= self._skill_workflows:
+            await self._workflow_worker.aclose()
+            self._lasting, self._skill_workflows = await self._open(self._workflow_worker, None), needed
+            _run(self._workflow_worker, worker_for(self._lasting, no_remote_activities=True, **self._options))
+        self._lasting.roster = current.roster
+
+    async def _open(self, stack: AsyncExitStack, deps: Any) -> Runtime:
+        runtime = Runtime(self._environment.client, self._agents, self.settings, model=self.model, deps=deps)
+        await stack.enter_async_context(runtime.running())
+        return runtime
 
     async def _end(self, error: type[BaseException] | None, *_: object) -> None:
         missed = self._planned.copy()
@@ -119,9 +131,23 @@ class Harness:
         try:
             await asyncio.gather(*(crash for crash in self._crashes if crash not in missed))
         finally:
-            await self.stop_worker()
+            async with self._workflow_worker:
+                await self.stop_worker()
         if missed and error is None:
             raise missed[0].missed()
+
+
+def _run(stack: AsyncExitStack, worker: Worker) -> None:
+    running = asyncio.create_task(worker.run())
+
+    async def stop() -> None:
+        stopping = asyncio.create_task(worker.shutdown())
+        try:
+            await running
+        finally:
+            stopping.cancel()
+
+    stack.push_async_callback(stop)
 
 
 def _listed(agents: Agent | Sequence[Agent]) -> Sequence[Agent]:
@@ -163,8 +189,6 @@ async def harness(
             stack.enter_context(environment.auto_time_skipping_disabled())
             # A skip would miss heartbeats by the hour, and play out every retry of a watch on the way.
             given |= {"heartbeat_timeout": 0, "watch_interval": 6 * 3600}
-            # This server would go on sending a cached chat's queries to a worker that has stopped.
-            given |= {"cached_chats": 0}
         else:
             environment = WorkflowEnvironment.from_client(temporal)
         if model is not None and not isinstance(model, Model):

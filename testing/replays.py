@@ -45,7 +45,7 @@ async def replay(
             yield history
 
     replayer = Replayer(
-        workflows=[*{each: None for each in (*WORKFLOWS, RemoteTask, *agreements().workflows, *workflows)}],
+        workflows=[*dict.fromkeys((*WORKFLOWS, RemoteTask, *agreements().workflows, *workflows))],
         workflow_runner=sandbox(),
         data_converter=converter,
         runtime=quiet_runtime(),

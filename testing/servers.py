@@ -86,7 +86,7 @@ def launch_dev_server(port: int, ui_port: int | None = None, database: Path | No
 
 @cache
 def quiet_runtime() -> Runtime:
-    """Temporal's usual logging, less each worker's warning that the test server keeps no heartbeat details."""
+    """Temporal's usual logging, less each worker's warning about the test server's heartbeats."""
     levels = {
         "temporalio": "WARN",
         "temporalio_sdk_core::worker": "ERROR",
