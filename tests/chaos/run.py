@@ -1,0 +1,155 @@
+"""One chaos run. The seed fixes what is sent, which faults come and when; it cannot fix what they hit."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
+
+from tests.chaos import checker
+from tests.chaos.cluster import FAULTS, TASK_QUEUE, Cluster
+from tests.chaos.model import CUTS, ERRORS, KINDS, Model
+from tests.chaos.people import Person
+from wakeful.client import Unavailable, connect
+
+API_FAULTS = (*ERRORS, *CUTS)
+
+
+@dataclass(frozen=True)
+class Plan:
+    workers: int
+    chats: int
+    prompts: int
+    """For each chat."""
+    faults: dict[str, int]
+    seconds: float
+    """Prompts and faults are spread over this long."""
+    patience: float
+    """How much longer the chats have to finish."""
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[str]
+    faults: Counter
+    work: Counter
+    seconds: float
+
+
+async def chaos(plan, seed, folder):
+    began = time.monotonic()
+    with Model(folder, seed) as model, Cluster(folder, model, plan.workers) as cluster:
+        cluster.start()
+        async with asyncio.timeout(plan.patience):
+            await asyncio.gather(*(worker.until_serving() for worker in cluster.workers))
+        quiet = Runtime(telemetry=TelemetryConfig(logging=None))  # It would warn of each retry.
+        temporal = await Client.connect(cluster.temporal.address, runtime=quiet)
+        async with connect(temporal, task_queue=TASK_QUEUE, db=cluster.db, worker_timeout=None) as wakeful:
+            people = [Person(wakeful.chat(f"c{n}"), folder, seed) for n in range(plan.chats)]
+            findings = await _drive(plan, seed, cluster, model, people)
+            for person in people:
+                await person.read_back()
+            exited = [worker for worker in cluster.workers if worker.process.exitcode is not None]
+            findings += [f"worker exited: with {worker.process.exitcode}" for worker in exited]
+            rollovers = await _rollovers(temporal, people)
+    work = _work(checker.Logs(folder)) + Counter(rollovers=rollovers)
+    faults = cluster.faults + model.faults
+    return Report(findings + checker.check(folder), faults, work, time.monotonic() - began)
+
+
+async def _drive(plan, seed, cluster, model, people):
+    calm, unfinished = asyncio.Event(), set(people)
+
+    async def live(number, person):
+        async with person:
+            await _talk(plan, number, person)
+            await calm.wait()
+            await person.finish(poll=1)
+        unfinished.remove(person)
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(plan.seconds + plan.patience), asyncio.TaskGroup() as tasks:
+            for number, person in enumerate(people):
+                tasks.create_task(live(number, person))
+            await _storm(plan, seed, cluster, model)
+            calm.set()
+    return await asyncio.gather(*(_stuck(person.chat) for person in unfinished))
+
+
+async def _talk(plan, number, person):
+    dice, began = person.random, time.monotonic()
+    for index, at in enumerate(sorted(dice.uniform(0, plan.seconds) for _ in range(plan.prompts))):
+        await asyncio.sleep(began + at - time.monotonic())
+        # In rotation, so that even a short run has every kind.
+        kind = KINDS[(number * 3 + index) % len(KINDS)]
+        await person.say(kind, dice.choice(["send", "send", "ask"]))
+        if index % 4 == 1:
+            await asyncio.sleep(dice.uniform(0.1, 1))
+            await person.say(dice.choice(KINDS), "steer")
+        if index % 4 == 3:
+            await person.repeat()
+
+
+async def _storm(plan, seed, cluster, model):
+    dice = random.Random(seed)
+
+    async def strike(fault, at, own_dice):
+        await asyncio.sleep(at)
+        if fault in FAULTS:
+            await cluster.suffer(fault, own_dice)
+        else:
+            model.armed.append(fault)
+
+    async with asyncio.TaskGroup() as tasks:
+        for fault, count in plan.faults.items():
+            for _ in range(count):
+                at = plan.seconds * dice.uniform(0.1, 0.95)
+                tasks.create_task(strike(fault, at, random.Random(dice.random())))
+
+
+async def _stuck(chat):
+    try:
+        state = (await asyncio.wait_for(chat.status(), 15)).model_dump_json(exclude={"usage", "last_reply"})
+    except (TimeoutError, Unavailable) as error:
+        state = repr(error)
+    return f"stuck chat: {chat.id}: {state}"
+
+
+async def _rollovers(temporal, people):
+    count = 0
+    for person in people:
+        run = None
+        while True:
+            events = temporal.get_workflow_handle(person.chat.id, run_id=run).fetch_history_events(
+                page_size=1
+            )
+            run = (await anext(events)).workflow_execution_started_event_attributes.continued_execution_run_id
+            if not run:
+                break
+            count += 1
+    return count
+
+
+def _work(logs):
+    """What the run exercised, so that a run which missed the point does not pass for a proof."""
+    events = Counter(event["type"] for events in logs.live.values() for event in events)
+    starts = list(logs.read("tools"))
+    return Counter(
+        prompts=len(logs.sent),
+        prompts_sent_again=sum(1 for _ in logs.read("sent")) - len(logs.sent),
+        steers=sum(sent["how"] == "steer" for sent in logs.read("sent")),
+        turns=events["turn_ended"],
+        model_requests=sum(1 for _ in logs.read("api")),
+        tool_starts=len(starts),
+        idempotent_retries=len(starts) - len({start["key"] for start in starts}),
+        unknown_outcomes=sum(str(each).count("outcome is unknown") for each in logs.transcripts.values()),
+        alarms=events["alarm_fired"],
+        delegations=sum("/" in chat for chat in logs.transcripts),
+        approvals=events["approval_decided"],
+        stream_resets=events["reset"],
+        events=events.total(),
+    )
