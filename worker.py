@@ -84,6 +84,8 @@ def worker_for(runtime: Runtime, **options: Any) -> Worker:
     )
     defaults: dict[str, Any] = {
         "max_cached_workflows": settings.cached_chats,
+        # How long a chat waits for the worker that has it cached, which may have died. The default is 10 s.
+        "sticky_queue_schedule_to_start_timeout": timedelta(seconds=3),
         "max_heartbeat_throttle_interval": HEARTBEAT,
         "default_heartbeat_throttle_interval": HEARTBEAT,
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),

@@ -26,7 +26,8 @@ class Settings(BaseSettings):
 
     max_tools: int = Field(default=200, ge=1)
     max_model_requests: int = Field(default=200, ge=1)
-    cached_chats: int = Field(default=500, ge=0)
+    # With less, the SDK has no room to keep a run while its local activity works.
+    cached_chats: int = Field(default=500, ge=2)
     cache_megabytes: float = Field(default=64, gt=0)
     drain_seconds: float = Field(default=30, ge=0)
     heartbeat_timeout: float = Field(default=10, ge=0)

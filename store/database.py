@@ -86,10 +86,12 @@ class Database:
 
     def _run(self, work: Callable[[Connection], T], writer: asyncio.AbstractEventLoop | None) -> T:
         with self.explaining(), self.engine.connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
-            elif not writer:
+            if not (self.is_sqlite or writer):
                 connection.execution_options(isolation_level="REPEATABLE READ")
+            # SQLAlchemy would not commit what it had not seen begin, and does not see prepared statements.
+            connection.begin()
+            if self.is_sqlite:
+                run_on_driver(connection, "BEGIN IMMEDIATE" if writer else "BEGIN", [()])
             cursors = connection.info["cursors"] = dict[str, int]()
             result = work(connection)
             connection.commit()
@@ -108,6 +110,24 @@ class Database:
                 raise
             cause = " ".join(str(error.orig).split())
             raise StoreError(f"The store at {self.name} failed: {cause}. Check {self._named}.") from None
+
+
+def run_on_driver(connection: Connection, text: str, rows: list[Any]) -> Any:
+    """The driver's cursor, after a statement that has run once for each row. It fails as `execute` would."""
+    driver, dialect = connection.connection, connection.dialect
+    try:
+        cursor = driver.cursor()
+        if len(rows) == 1:
+            cursor.execute(text, rows[0])
+        else:
+            cursor.executemany(text, rows)
+        return cursor
+    except dialect.loaded_dbapi.Error as error:
+        if lost := dialect.is_disconnect(error, driver, None):
+            connection.invalidate(error)
+        raise DBAPIError.instance(
+            text, None, error, dialect.loaded_dbapi.Error, connection_invalidated=lost, dialect=dialect
+        ) from error
 
 
 def allow_pauses(connection: Connection) -> None:

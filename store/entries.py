@@ -5,10 +5,11 @@ import secrets
 from sqlalchemy import Connection, Integer, Text, bindparam, insert, literal_column, select
 
 from ..protocol.transcript import ENTRY, Entry
+from .prepared import Prepared
 from .tables import entries
 from .transaction import ChatTransaction
 
-_ADD = insert(entries)
+_ADD = Prepared(insert(entries))
 _BY_IDS = select(entries.c.body).where(entries.c.id.in_(bindparam("ids", expanding=True)))
 
 _head = (
@@ -53,7 +54,7 @@ def append(tx: ChatTransaction, head: str | None, turn: int, new: list[Entry]) -
             for position, e in enumerate(new, tx.row.appended + 1)
         ]
         tx.row.appended += len(new)
-        tx.connection.execute(_ADD, rows)
+        _ADD.write(tx.connection, rows)
     tx.row.head = head
     return head
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 from ..protocol.events import EVENT, Event
 from .columns import SECRETS
 from .errors import CursorError
+from .prepared import Prepared
 from .tables import chats, deleted, events
 from .transaction import ChatTransaction
 
@@ -24,12 +25,17 @@ _DELETE_RANGE = delete(events).where(_AFTER, events.c.cursor < bindparam("before
 _REWRITE = update(events).where(events.c.chat_id == bindparam("chat"), events.c.cursor == bindparam("last"))
 _BOUNDS = select(chats.c.first_cursor, chats.c.pruned, chats.c.cursor).where(chats.c.id == bindparam("chat"))
 _DELETED = select(deleted.c.cursor).where(deleted.c.id == bindparam("chat"))
+_KEY = Prepared(
+    select(events.c.cursor).where(events.c.chat_id == bindparam("chat"), events.c.key == bindparam("key"))
+)
 _KEYS = select(events.c.key).where(
     events.c.chat_id == bindparam("chat"), events.c.key.in_(bindparam("keys", expanding=True))
 )
 
 
 def known_keys(tx: ChatTransaction, keys: list[str]) -> set[str]:
+    if len(keys) == 1:
+        return set(keys) if _KEY.row(tx.connection, {"chat": tx.row.id, "key": keys[0]}) else set()
     found = set(tx.connection.scalars(_KEYS, {"chat": tx.row.id, "keys": keys}))
     return {key for key in keys if found and SECRETS[tx.connection.dialect].hash(key) in found}
 

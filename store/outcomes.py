@@ -4,17 +4,18 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from ..protocol.prompts import Reply
 from ..protocol.transcript import Turn
+from .prepared import Prepared
 from .tables import chats, entries, outcomes, turns
 from .transaction import ChatTransaction
 from .upserts import Upsert
 
 _PUT_OUTCOME = Upsert(outcomes, replace=True)
 _PUT_TURN = Upsert(turns, replace=True)
-_REPLIES = select(outcomes.c.reply).where(
-    outcomes.c.chat_id == bindparam("chat"),
-    outcomes.c.prompt_id.in_(bindparam("ids", expanding=True)),
-    outcomes.c.turn <= bindparam("turns"),
+_AS_OF = select(outcomes.c.reply).where(
+    outcomes.c.chat_id == bindparam("chat"), outcomes.c.turn <= bindparam("turns")
 )
+_REPLY = Prepared(_AS_OF.where(outcomes.c.prompt_id == bindparam("id")))
+_REPLIES = _AS_OF.where(outcomes.c.prompt_id.in_(bindparam("ids", expanding=True)))
 _TURN = (
     select(turns.c.number, turns.c.head, turns.c.body)
     .where(turns.c.chat_id == bindparam("chat"), turns.c.number <= bindparam("number"))
@@ -27,7 +28,10 @@ def replies(connection: Connection, chat_id: str, ids: list[str], turns: int = 2
     """The saved replies, as of a count of ended turns. Later ones are of a branch that a reset has left."""
     if not ids:
         return {}
-    found = connection.scalars(_REPLIES, {"chat": chat_id, "ids": ids, "turns": turns})
+    if len(ids) == 1:
+        found = _REPLY.row(connection, {"chat": chat_id, "id": ids[0], "turns": turns}) or []
+    else:
+        found = connection.scalars(_REPLIES, {"chat": chat_id, "ids": ids, "turns": turns})
     return {reply.prompt_id: reply for reply in map(Reply.model_validate, found)}
 
 

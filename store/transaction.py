@@ -11,6 +11,7 @@ from ..protocol.events import Event, StateChanged
 from ..protocol.status import State
 from ..protocol.wire import Json
 from .database import note_cursor
+from .prepared import Prepared
 from .tables import chats, events
 
 
@@ -34,16 +35,17 @@ class ChatRow:
     delegations: int
 
 
-_READ = select(*(chats.c[field.name] for field in fields(ChatRow))).where(chats.c.id == bindparam("chat"))
-_LOCK = _READ.with_for_update()
-_SAVE = update(chats).where(chats.c.id == bindparam("chat"))
-_ADD_EVENTS = insert(events)
+_ROW = select(*(chats.c[field.name] for field in fields(ChatRow))).where(chats.c.id == bindparam("chat"))
+_READ = Prepared(_ROW)
+_LOCK = Prepared(_ROW.with_for_update())
+_SAVE = Prepared(update(chats).where(chats.c.id == bindparam("chat")))
+_ADD_EVENTS = Prepared(insert(events))
 # The columns that are indexed change only when a chat is opened, which writes them itself.
 _SAVED = [field.name for field in fields(ChatRow) if field.name not in ("id", "parent", "root")]
 
 
 def read_row(connection: Connection, chat_id: str, *, lock: bool = False) -> ChatRow | None:
-    row = connection.execute(_LOCK if lock else _READ, {"chat": chat_id}).first()
+    row = (_LOCK if lock else _READ).row(connection, {"chat": chat_id})
     return ChatRow(*row) if row else None
 
 
@@ -82,11 +84,11 @@ class ChatTransaction:
 
     def flush_events(self) -> None:
         if self._events:
-            self.connection.execute(_ADD_EVENTS, self._events)
+            _ADD_EVENTS.write(self.connection, self._events)
             self._events = []
             note_cursor(self.connection, self.row.id, self.row.cursor)
 
     def finish(self) -> None:
         self.flush_events()
         values = {name: getattr(self.row, name) for name in _SAVED}
-        self.connection.execute(_SAVE, values | {"chat": self.row.id, "updated_at": time.time()})
+        _SAVE.write(self.connection, values | {"chat": self.row.id, "updated_at": time.time()})

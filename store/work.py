@@ -4,11 +4,12 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from ..protocol.content import Block
 from ..protocol.wire import Json
 from .errors import Superseded
+from .prepared import Prepared
 from .tables import work
 from .transaction import ChatTransaction
 from .upserts import Upsert
@@ -16,12 +17,9 @@ from .upserts import Upsert
 _THIS = (work.c.chat_id == bindparam("chat")) & (work.c.key == bindparam("work"))
 _OWNED = _THIS & (work.c.run == bindparam("by_run")) & (work.c.attempt == bindparam("by_attempt"))
 _READ = select(work.c.run, work.c.attempt, work.c.starts, work.c.progress, work.c.result).where(_THIS)
-_INSERT = insert(work)
 _TAKE_OVER = update(work).where(_THIS)
-_WRITE = update(work).where(_OWNED & work.c.result.is_(None))
-_RESULTS = select(work.c.key, work.c.result, work.c.content).where(
-    (work.c.chat_id == bindparam("chat")) & work.c.key.in_(bindparam("keys", expanding=True))
-)
+_WRITE = Prepared(update(work).where(_OWNED & work.c.result.is_(None)))
+_RESULT = Prepared(select(work.c.result, work.c.content).where(_THIS))
 _PUT = Upsert(work, replace=False)
 
 SEAL = 1_000_000_000
@@ -47,10 +45,9 @@ class Attempt:
     def claim(self, tx: ChatTransaction) -> Claim:
         this = {"chat": tx.row.id, "work": self.key}
         mine = {"run": self.run, "attempt": self.number}
-        row = tx.connection.execute(_READ, this).first()
-        if row is None:
-            tx.connection.execute(_INSERT, mine | {"chat_id": tx.row.id, "key": self.key, "starts": 1})
+        if _PUT(tx.connection, mine | {"chat_id": tx.row.id, "key": self.key, "starts": 1}):
             return Claim(0, None, None)
+        row = tx.connection.execute(_READ, this).one()
         if row.result is None:
             if row.run == self.run and row.attempt >= self.number:
                 raise Superseded(self.key)
@@ -70,7 +67,7 @@ class Attempt:
 
     def _write(self, tx: ChatTransaction, values: dict[str, Any]) -> None:
         owner = {"chat": tx.row.id, "work": self.key, "by_run": self.run, "by_attempt": self.number}
-        if tx.connection.execute(_WRITE, owner | values).rowcount != 1:
+        if _WRITE.write(tx.connection, owner | values) != 1:
             raise Superseded(self.key)
 
 
@@ -84,7 +81,5 @@ def results(
     connection: Connection, chat_id: str, keys: list[str]
 ) -> dict[str, tuple[Json | None, list[Block]]]:
     """The result and content of each key that has a row. Work that began and never ended has neither."""
-    if not keys:
-        return {}
-    rows = connection.execute(_RESULTS, {"chat": chat_id, "keys": keys})
-    return {row.key: (row.result, row.content or []) for row in rows}
+    rows = {key: _RESULT.row(connection, {"chat": chat_id, "work": key}) for key in keys}
+    return {key: (row[0], row[1] or []) for key, row in rows.items() if row}

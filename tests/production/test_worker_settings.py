@@ -63,13 +63,21 @@ async def test_a_backlog_of_slow_tools_never_starves_steps(run):
 
 async def test_chats_work_with_no_room_in_either_cache(run):
     model = ScriptedModel(lambda request: f"{len(request.messages)} messages")
-    h = await run(Agent("clerk"), model=model, settings={"cached_chats": 0, "cache_megabytes": 0.001})
-    chat = h.chat()
-    assert [(await chat.ask("hello")).text for _ in range(2)] == ["1 messages", "3 messages"]
+    h = await run(Agent("clerk"), model=model, settings={"cached_chats": 2, "cache_megabytes": 0.001})
+    chats = [h.chat() for _ in range(10)]
+    for expected in ("1 messages", "3 messages"):
+        replies = await asyncio.gather(*(chat.ask("hello") for chat in chats))
+        assert [reply.text for reply in replies] == [expected] * len(chats)
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("MAX_TOOLS", "0"), ("KEEP_EVENTS_DAYS", "nan"), ("KEEP_CLOSED_CHATS_DAYS", "-1")]
+    ("name", "value"),
+    [
+        ("MAX_TOOLS", "0"),
+        ("CACHED_CHATS", "1"),
+        ("KEEP_EVENTS_DAYS", "nan"),
+        ("KEEP_CLOSED_CHATS_DAYS", "-1"),
+    ],
 )
 def test_a_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"WAKEFUL_{name}", value)
