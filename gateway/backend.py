@@ -61,7 +61,9 @@ class Backend:
             described = await self.wakeful.temporal.get_workflow_handle(own.id).describe()
             if described.workflow_type == CHAT_WORKFLOW:
                 await self.connection.store_of(own.id)
-                return Found(own, None)
+                # One that has closed and is not in the store was deleted.
+                if described.close_time is None:
+                    return Found(own, None)
         raise no_such_chat()
 
     def permitted(self, fields: Json) -> Json:

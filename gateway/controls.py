@@ -42,7 +42,7 @@ async def withdraw(chat: Controlled, body: WithdrawBody) -> None:
 async def abort(chat: Controlled, body: AbortBody | None = None) -> None:
     """End the running turn, or only the given prompt."""
     body = body or AbortBody()
-    await chat.abort(body.prompt_id, reason=body.reason, force=body.force)
+    await chat.abort(body.prompt_id, reason=body.reason, force=body.force, jobs=body.jobs)
 
 
 @router.post("/chats/{chat_id}/pause", status_code=204)
@@ -90,3 +90,9 @@ async def configure(chat: Controlled, backend: TheBackend, body: ConfigureBody) 
 async def close(chat: Controlled) -> None:
     """End the workflow. The next prompt resumes the transcript."""
     await chat.close()
+
+
+@router.delete("/chats/{chat_id}", status_code=204)
+async def delete(chat: Controlled) -> None:
+    """Close the chat and delete its content from the store, but for what its forks still need."""
+    await chat.delete()

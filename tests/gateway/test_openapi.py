@@ -18,7 +18,9 @@ from wakeful.testing import harness
 def fuzz(url, chat_id, headers):
     description = schemathesis.openapi.from_url(f"{url}/openapi.json")
     statuses = set()
-    for operation in (each.ok() for each in description.get_all_operations()):
+    operations = [each.ok() for each in description.get_all_operations()]
+    # Once the chat is deleted, the other routes would have nothing to work on.
+    for operation in sorted(operations, key=lambda each: each.method.lower() == "delete"):
         modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
         takes_input = operation.body or list(operation.iter_parameters())
 

@@ -139,6 +139,19 @@ async def test_a_closed_chat_can_be_read_and_resumed_but_not_controlled(serve):
     assert (await chat.read())["turns"] == 2
 
 
+async def test_a_deleted_chat_is_gone_though_its_workflow_and_a_fork_remain(serve):
+    _, g = await serve(auth=True)
+    chat = HttpChat(g.http("ada"))
+    await chat.ask("Hi")
+    fork = HttpChat(chat.http, (await chat.http.post("/v1/chats", json={"fork_from": chat.id})).json()["id"])
+    await fork.ask("On")
+    assert (await chat.http.delete(chat.path)).status_code == 204
+    for path in (chat.path, f"{chat.path}/transcript"):
+        assert (await chat.http.get(path)).status_code == 404
+    assert [each["id"] for each in (await chat.http.get("/v1/chats")).json()["chats"]] == [fork.id]
+    assert texts(await fork.read("transcript")) == ["Hi", "Echo: Hi", "On", "Echo: On"]
+
+
 async def test_uploaded_files_reach_the_model_even_when_too_large_for_a_signal(serve, api):
     _, g = await serve()
     chat, notes = HttpChat(g.http()), "line\r\n" * 100_000
