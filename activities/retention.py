@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncGenerator, Callable
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import Connection
 from temporalio import activity
@@ -14,19 +15,22 @@ from temporalio.client import (
     ScheduleIntervalSpec,
     ScheduleSpec,
     ScheduleUpdate,
+    WorkflowExecution,
 )
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..client.settings import Settings
+from ..protocol.jobs import CHAT_WORKFLOW
 from ..protocol.retention import PRUNE, RETENTION_WORKFLOW
 from ..protocol.wire import Json
-from ..store import pruning, removal
+from ..store import endings, pruning, removal
 from ..store.errors import WrongStore
 from ..store.store import Store
 from .attempts import attempting, log
 
 _DAY = 86_400
 _PATIENCE = timedelta(seconds=5)
+_CUT_OFF = f"WorkflowType = '{CHAT_WORKFLOW}' AND ExecutionStatus IN ('Terminated', 'TimedOut', 'Failed')"
 
 
 async def keep_schedule(temporal: Client, settings: Settings, store_id: str) -> None:
@@ -68,6 +72,7 @@ class Pruner:
             if store_id != (store := self._store()).id:
                 raise WrongStore(f"Store {store_id} is to be pruned, but this worker is on store {store.id}.")
             if (days := self._settings.keep_closed_chats_days) is not None:
+                await self._note_terminations(store)
                 chats = await self._prune_chats(store, time.time() - days * _DAY)
             if (days := self._settings.keep_events_days) is not None:
                 events = await self._prune_events(store, time.time() - days * _DAY)
@@ -81,6 +86,24 @@ class Pruner:
                 total += count
         return total
 
+    async def _note_terminations(self, store: Store) -> None:
+        """Temporal forgets a closed workflow, often sooner than the store is to. So this is noted early."""
+        try:
+            async for run in self._temporal.list_workflows(_CUT_OFF):
+                since = await store.read(lambda c, id=run.id: endings.open_since(c, id))
+                # The listed run may have been followed by another, as after a reset.
+                if since is not None and (latest := await self._latest(run.id)) and latest.close_time:
+                    await store.database.write(
+                        partial(
+                            endings.mark_closed,
+                            chat_id=run.id,
+                            since=since,
+                            ended=latest.close_time.timestamp(),
+                        )
+                    )
+        except RPCError as error:
+            log.warning("terminated chats could not be listed", error=error.message)
+
     async def _prune_chats(self, store: Store, cutoff: float) -> int:
         total = 0
         async for id in _each(store, pruning.long_closed, cutoff):
@@ -93,12 +116,15 @@ class Pruner:
 
     async def _is_running(self, chat_id: str) -> bool:
         """A chat that has just been started again has not yet told the store."""
+        return (latest := await self._latest(chat_id)) is not None and latest.close_time is None
+
+    async def _latest(self, chat_id: str) -> WorkflowExecution | None:
         try:
-            return (await self._temporal.get_workflow_handle(chat_id).describe()).close_time is None
+            return await self._temporal.get_workflow_handle(chat_id).describe()
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            return False
+            return None
 
 
 async def _each(

@@ -71,3 +71,23 @@ async def test_the_schedule_follows_the_settings_and_prunes_what_they_say(tempor
 async def test_a_server_without_schedules_still_serves_chats():
     async with harness(AGENT, model=script, settings={"keep_events_days": 1}) as h:
         assert (await h.chat().ask("hello")).outcome == "completed"
+
+
+async def test_a_terminated_chat_is_deleted_unless_it_was_started_again(temporal):
+    settings = {"keep_closed_chats_days": INSTANT, "prune_interval": 3e7}
+    async with harness(AGENT, model=script, temporal=temporal, settings=settings) as h:
+        ended, resumed = h.chat(), h.chat()
+        for chat in (ended, resumed):
+            await chat.ask("hello")
+            await temporal.get_workflow_handle(chat.id).terminate()
+        await resumed.ask("again")
+
+        async def listed():
+            runs = temporal.list_workflows("ExecutionStatus = 'Terminated'")
+            return {ended.id, resumed.id} <= {each.id async for each in runs}
+
+        await until(listed)
+        assert (await prune(h))["chats"] == 1
+        with pytest.raises(ChatNotFound):
+            await ended.transcript()
+        assert (await resumed.ask("once more")).text == "5 messages"
