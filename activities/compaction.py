@@ -2,6 +2,8 @@
 
 import json
 
+from cachetools import LRUCache
+
 from ..agents.agent import Compaction
 from ..models.interface import ModelError, ModelRequest
 from ..protocol.content import Block, text_block
@@ -22,15 +24,27 @@ _SMALLEST_CHUNK_CHARS = 2_000
 _EXCERPT_CHARS = 4_000
 _MOST_WORDS = 3_000
 
+# By a path's first entry, its tokens when a summary last failed. A refused summary is paid for in full.
+_failed_at = LRUCache[str, int](10_000)
+
+
+def _worthwhile(compaction: Compaction) -> float:
+    """The fewest new tokens that justify another request for a summary."""
+    return max(compaction.keep / 2, compaction.threshold / 10)
+
 
 def is_due(path: Path, compaction: Compaction) -> bool:
     """By our estimate, or by what the API counted at the last answer, if nothing has been displaced since."""
     counted, last = 0, path.last_answer()
     first = path.entries[0] if path.entries else None
+    failed_at = _failed_at.get(first.id) if first else None
+    if failed_at is not None and 0 <= path.tokens - failed_at < _worthwhile(compaction):
+        return False
     if last is not None and not (first and first.kind == "summary" and last.id in first.tail):
         counted = last.usage.total_tokens + sum(map(estimate_tokens, path.unanswered()))
         # A system prompt and tools that are large by themselves are nothing that a summary could shrink.
-        counted *= path.tokens > 1.5 * compaction.keep
+        summary = estimate_tokens(first) if first and first.kind == "summary" else 0
+        counted *= path.tokens - summary - compaction.keep > _worthwhile(compaction)
     return max(path.tokens, counted) > compaction.threshold
 
 
@@ -57,7 +71,8 @@ async def compact(scope: Scope, path: Path, compaction: Compaction, *, forced: b
     if all(e.kind == "summary" and not (forced and len(e.text) > _EXCERPT_CHARS) for e in displaced):
         return None
     text = "\n".join(
-        inert(_as_text(entry, path.omitted.get(entry.id, _CHARS_PER_ENTRY))) for entry in displaced
+        inert(_as_text(entry, min(path.omitted.get(entry.id, _CHARS_PER_ENTRY), _CHARS_PER_ENTRY)))
+        for entry in displaced
     )
     # However much the model writes, the summary must leave room, or every step would compact again.
     most = (compaction.threshold - compaction.keep) * CHARS_PER_TOKEN // 3
@@ -67,6 +82,7 @@ async def compact(scope: Scope, path: Path, compaction: Compaction, *, forced: b
         summary = _ends(await _summarise(scope, text, compaction, most), most)
     except ModelError as error:
         if not forced:
+            _failed_at[path.entries[0].id] = path.tokens
             scope.warn(f"Compaction is put off, since the summary failed. {error.message}")
             return None
         scope.warn(f"The summary failed, so an excerpt takes its place. {error.message}")

@@ -150,3 +150,22 @@ async def test_without_compaction_a_full_window_fails_the_turn(run, api):
     assert (await chat.ask("Hello")).error.kind == "context_overflow"
     assert not any(map(is_summary, api.requests))
     forgive_overflows(api)
+
+
+async def test_a_failing_summary_is_not_asked_for_again_until_the_chat_has_grown(run, api):
+    chat = (
+        await run(Agent("a", compaction=SMALL), summarising(summary=Answer(stop_reason="refusal")))
+    ).chat()
+    await chatter(chat, 3, chars=3_000)
+    await chatter(chat, 3, chars=10)
+    assert sum(map(is_summary, api.requests)) == 1
+    await chatter(chat, 1)
+    assert sum(map(is_summary, api.requests)) == 2
+
+
+async def test_a_system_prompt_over_the_threshold_does_not_cause_a_summary_at_every_step(run, api):
+    agent = Agent("a", instructions="z" * 10_000, compaction=Compaction(threshold=2_000, keep=0))
+    chat = (await run(agent, summarising(summary="s" * 2_000))).chat()
+    await chatter(chat, 2)
+    await chatter(chat, 4, chars=10)
+    assert sum(map(is_summary, api.requests)) <= 2
