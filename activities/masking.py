@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any, cast
+from urllib.parse import quote, quote_plus
 
 from ..protocol.content import Block
 from ..protocol.wire import Json, clip, scrub
@@ -13,11 +14,16 @@ _SHORTEST = 6
 
 
 class Mask:
-    ALWAYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY")
+    ALWAYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TEMPORAL_API_KEY", "WAKEFUL_ENCRYPTION_KEYS")
 
     def __init__(self, secrets: Iterable[str]) -> None:
+        # A value read from a file ends in a newline, which whoever uses it strips.
+        values = {scrub(each).strip() for each in secrets}
         forms = {
-            form for each in secrets if len(each) >= _SHORTEST for form in (each, json.dumps(each)[1:-1])
+            form
+            for each in values
+            if len(each) >= _SHORTEST
+            for form in (each, json.dumps(each)[1:-1], quote(each), quote(each, safe=""), quote_plus(each))
         }
         self._pattern = (
             re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None

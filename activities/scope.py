@@ -61,7 +61,9 @@ class Scope:
         self.usage = Usage()
         self.warnings: list[str] = []
         self._blobs: list[Blob] = []
-        self._state = StateChanges(runtime.store, served.skills, chat.id, profile.settings.caller)
+        self._state = StateChanges(
+            runtime.store, served.skills, chat.id, profile.settings.caller, self.limits.hook_timeout
+        )
 
     @property
     def agent_name(self) -> str:

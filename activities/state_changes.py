@@ -1,5 +1,6 @@
 """Skills' state as one activity sees it: what is stored, under the changes that are not yet saved."""
 
+import asyncio
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, cast
@@ -8,7 +9,7 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from ..agents.skill import Skill
-from ..agents.threads import call_user
+from ..agents.threads import abandon, call_user
 from ..protocol.errors import WakefulError
 from ..protocol.wire import Json, scrub
 from ..store import chats, skill_state
@@ -18,11 +19,14 @@ from ..store.transaction import ChatTransaction
 
 
 class StateChanges:
-    def __init__(self, store: Store, skills: Mapping[str, Skill], chat_id: str, caller: JsonValue) -> None:
+    def __init__(
+        self, store: Store, skills: Mapping[str, Skill], chat_id: str, caller: JsonValue, timeout: float
+    ) -> None:
         self._store = store
         self._skills = skills
         self._chat_id = chat_id
         self._caller = caller
+        self._timeout = timeout
         self.unsaved: dict[str, Json] = {}
         """By skill and key. None deletes."""
 
@@ -49,7 +53,15 @@ class StateChanges:
         # Another chat of the same caller may have migrated it since it was last read.
         if (version := old.pop(VERSION, skill.version)) >= skill.version:
             return old | self.unsaved.get(skill.name, {})
-        new = to_jsonable_python(scrub(await call_user(skill.migrate, deepcopy(old), version)))
+        # It may run after its hook or tool has returned, and so outside their timeouts.
+        task = asyncio.create_task(call_user(skill.migrate, deepcopy(old), version))
+        try:
+            await asyncio.wait([task], timeout=self._timeout)
+            if not task.done():
+                raise WakefulError(f'migrate of "{skill.name}" did not return within {self._timeout:g} s.')
+        finally:
+            abandon(task)
+        new = to_jsonable_python(scrub(task.result()))
         if not isinstance(new, dict):
             raise WakefulError(f'migrate of "{skill.name}" must return the new state, as a dict.')
         changes = dict.fromkeys(old) | cast(Json, new) | self.unsaved.get(skill.name, {})

@@ -188,3 +188,19 @@ async def test_tools_and_hooks_ask_the_model_on_the_chats_budget(run, api):
     assert reply.usage.total_tokens == 1000
     assert "Is it good?" not in str(await chat.transcript())
     assert (await chat.ask("Hello")).error.kind == "max_tokens"
+
+
+async def test_a_migration_that_hangs_is_a_warning_and_changes_nothing(run):
+    async def never(state, version):
+        await asyncio.Event().wait()
+
+    async def note(ctx):
+        ctx.state.set("seen", True)
+
+    h = await run(Agent("a", skills=[Skill("s", tools=[count])]))
+    await (chat := h.chat()).ask("call count")
+    skill = Skill("s", version=2, migrate=never, before_step=note)
+    await h.start_worker(Agent("a", skills=[skill], limits=Limits(hook_timeout=0.5)))
+    assert (await chat.ask("Hello")).text == "Echo: Hello"
+    assert 'migrate of "s" did not return' in str(await warnings(chat))
+    assert await chat.skill_state("s") == {"count": 1}
