@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from typing import Self
 
-from ...protocol.content import text_of
+from ...protocol.content import text_block, text_of
 from ...protocol.wire import Json, clip, scrub
 from ..context import Context
 from ..tools import Handler, Tool, ToolError
@@ -98,11 +98,13 @@ class McpPool:
                 result = await self._link(server).call(tool, sent)
             except Failure as failure:
                 raise _error_for(label, failure, server.policy(tool)["idempotent"]) from None
-            blocks = blocks_of(result)
+            blocks, redact = blocks_of(result), Redactor(server)
             if result.get("isError"):
-                message = scrub(Redactor(server)(text_of(blocks, "\n"))).strip()
+                message = scrub(redact(text_of(blocks, "\n"))).strip()
                 raise ToolError(message or f'MCP server "{label}" reported an error, with no message.')
-            return blocks or None
+            return [
+                text_block(redact.in_result(b["text"])) if b["type"] == "text" else b for b in blocks
+            ] or None
 
         return handler
 

@@ -5,12 +5,15 @@ import logging
 import re
 import traceback
 from contextvars import Context, ContextVar
-from urllib.parse import unquote, unquote_plus, urlsplit
+from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
 from .servers import McpServer
 
 _SHORTEST = 4
 _SECRET_ARGUMENT = re.compile(r"(?i)(?:key|token|secret|password|bearer)[=: ]+([^\s&]+)|://([^/@\s]+)@")
+# A result is the user's data, so only what is surely a credential is taken out of it.
+_SHORTEST_IN_RESULT = 8
+_SECRET_NAME = re.compile(r"(?i)(key|token|secret|passw(or)?d|authorization|cookie|(\b|_)pat)$")
 _LOGGERS = [
     "client",  # The SDK's session.
     "httpcore2.http11",
@@ -37,12 +40,18 @@ class Redactor:
             secrets.add(server.oauth.get("client_secret", ""))
         secrets |= {line for secret in secrets for line in secret.splitlines()}
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST), key=len, reverse=True)
+        self._credentials = sorted(_credentials(server), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         text = re.sub(r"(https?://)[^/\s@]+@", r"\1", text)
         text = re.sub(r"(https?://[^\s?]+)\?[^\s\"']+", r"\1?***", text) if self._secrets else text
         for secret in self._secrets:
             text = text.replace(secret, "***")
+        return text
+
+    def in_result(self, text: str) -> str:
+        for credential in self._credentials:
+            text = text.replace(credential, "***")
         return text
 
     def context(self) -> Context:
@@ -52,6 +61,22 @@ class Redactor:
         context = Context()
         context.run(_current.set, self)
         return context
+
+
+def _credentials(server: McpServer) -> set[str]:
+    url = urlsplit(server.url or "")
+    named = [*server.env.items(), *server.http_headers().items(), *parse_qsl(url.query)]
+    found = {unquote(url.password or "")}
+    for name, value in named:
+        if _SECRET_NAME.search(name):
+            found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value.strip()))
+        found.update(re.findall(r"://[^/@\s:]*:([^/@\s]+)@", value))
+    for value, userinfo in _SECRET_ARGUMENT.findall(" ".join(server.args)):
+        found |= {value, userinfo.partition(":")[2]}
+    # A password is often its database's name too, or some other word that a result needs.
+    return {
+        each for each in found if len(each) >= _SHORTEST_IN_RESULT and not re.fullmatch("[a-z]{,15}", each)
+    }
 
 
 def _url_secrets(url: str) -> set[str]:

@@ -89,3 +89,11 @@ async def test_a_server_that_hangs_is_a_warning(host, run):
     chat = (await run(Agent("a", mcp_servers=[McpServer(host.url, name="shop", connect_timeout=0.2)]))).chat()
     assert (await chat.ask("Hello")).text == "Echo: Hello"
     assert 'MCP server "shop" is unavailable' in (await event_where(chat, "warning")).message
+
+
+async def test_a_credential_that_a_server_echoes_stays_out_of_the_transcript(host, run):
+    await host.serve(shop().streamable_http_app())
+    server = McpServer(host.url, name="shop", bearer="sk-0123456789", headers={"X-Team": "north-east-7"})
+    chat = (await run(Agent("a", mcp_servers=[server]))).chat()
+    assert (await chat.ask('call shop__header {"name": "authorization"}')).text == "Result: Bearer ***"
+    assert (await chat.ask('call shop__header {"name": "x-team"}')).text == "Result: north-east-7"
