@@ -6,6 +6,7 @@ from typing import Any
 
 from temporalio.client import (
     WithStartWorkflowOperation,
+    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateHandle,
     WorkflowUpdateRPCTimeoutOrCancelledError,
@@ -20,9 +21,16 @@ from ..protocol.prompts import Reply
 from ..protocol.wire import Json
 from .connection import Connection
 from .errors import ChatNotFound, InvalidInput, NoWorker, is_not_running
+from .unretried import without_update_retries
 
 _FULL = (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.FAILED_PRECONDITION)
-_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.ABORTED, RPCStatusCode.DEADLINE_EXCEEDED)
+_PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.ABORTED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.INTERNAL,
+    RPCStatusCode.UNKNOWN,
+)
 
 
 async def signal_with_start(
@@ -50,6 +58,7 @@ class Asking:
         self._id = id
         self._unsent = prompt
         self._accepted = False
+        self._handle: WorkflowUpdateHandle[Any] | None = None
 
     async def reply(self) -> Reply:
         pause = 0.05
@@ -68,10 +77,13 @@ class Asking:
                 return reply
             if reply is None:
                 await asyncio.sleep(pause)
-                pause = min(pause * 1.5, 1)
+                pause = min(pause * 1.5, 2)
 
     async def _attempt(self) -> Reply:
-        if self._accepted:
+        if self._handle is not None:
+            # An update outlasts an outage, and a second one would only use up another of the ten.
+            handle = self._handle
+        elif self._accepted:
             # The prompt is safe now, so the wait outlasts a restart of the workers.
             handle = await self._update()
         else:
@@ -83,11 +95,13 @@ class Asking:
                 # An update that no worker has accepted is not recorded, but a signal is.
                 await self._signal()
                 raise NoWorker(f'{error} Prompt "{self._id}" is queued, and will run then.') from None
-        self._unsent, self._accepted = None, True
-        return Reply.model_validate(await handle.result())
+        self._unsent, self._accepted, self._handle = None, True, handle
+        result = await handle.result()
+        self._handle = None
+        return Reply.model_validate(result)
 
     async def _update(self) -> WorkflowUpdateHandle[Any]:
-        temporal, accepted = self._connection.temporal, WorkflowUpdateStage.ACCEPTED
+        temporal, accepted = without_update_retries(self._connection.temporal), WorkflowUpdateStage.ACCEPTED
         if self._unsent is None:
             chat = temporal.get_workflow_handle(self._chat_id)
             return await chat.start_update("ask", {"id": self._id}, wait_for_stage=accepted)  # pyright: ignore[reportUnknownMemberType]
@@ -113,18 +127,26 @@ class Asking:
         self._unsent, self._accepted = None, True
 
     async def _after(self, error: RPCError) -> Reply | None:
+        if error.status not in _PASSING:
+            self._handle = None
         if error.status in _FULL:
             if self._unsent is not None:
                 await self._signal()
             return await self._query()
         if is_not_running(error):
             return None if self._unsent is not None else await self._from_closed_chat()
-        if self._accepted and error.status in _PASSING:
-            return None
-        raise error
+        if error.status not in _PASSING:
+            raise error
+        # The SDK retries both of these, and raises if the outage lasts.
+        if self._unsent is not None:
+            await self._signal()
+        elif not self._accepted:
+            await self._connection.temporal.get_workflow_handle(self._chat_id).describe()
+            self._accepted = True
+        return None
 
     async def _query(self) -> Reply | None:
-        with suppress(RPCError):
+        with suppress(RPCError, WorkflowQueryFailedError):
             chat = self._connection.temporal.get_workflow_handle(self._chat_id)
             if found := await chat.query("wakeful.reply", self._id):
                 return Reply.model_validate(found)
@@ -134,8 +156,9 @@ class Asking:
         chat = self._connection.temporal.get_workflow_handle(self._chat_id)
         if (await chat.describe()).close_time is None:
             return None
-        if reply := await self._connection.served(self._query()):
-            return reply
+        with suppress(NoWorker):
+            if reply := await self._connection.served(self._query()):
+                return reply
         from ..store import outcomes
 
         store = await self._connection.store()

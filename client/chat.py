@@ -1,11 +1,12 @@
 """A handle on one chat: prompts, controls, and what it has stored."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from datetime import timedelta
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, get_args, overload
 
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import WorkflowFailureError
@@ -34,6 +35,7 @@ from .arguments import (
 from .asking import Asking, signal_with_start
 from .connection import Connection
 from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, calling_temporal, checking
+from .status import status_of
 
 T = TypeVar("T")
 
@@ -46,7 +48,9 @@ class Chat:
             self.id = ById(id=id).id
         fields: Json = dict(start)
         if (prompt := start.get("prompt")) is not None:
-            fields["prompt"] = to_prompt(prompt, {})
+            # With an id, it does not run again when this handle resumes the chat.
+            fields["prompt"] = first = to_prompt(prompt, {})
+            first.id = first.id or secrets.token_hex(10)
         with checking("start fields"):
             self._start = within_payload("start input", Start.model_validate(scrub(fields)).wire())
         self._connection = connection
@@ -92,7 +96,7 @@ class Chat:
         if reply.outcome != "completed":
             raise NoOutput(f"The turn ended as {reply.outcome}: {reply.error and reply.error.message}", reply)
         try:
-            return adapter.validate_python(reply.output)
+            return adapter.validate_json(json.dumps(reply.output))  # A strict type takes a date only as JSON.
         except ValidationError as error:
             raise NoOutput(f"The reply does not fit the output type: {explain(error)}.", reply) from None
 
@@ -195,11 +199,12 @@ class Chat:
         return bool(await store.read(lambda connection: chats.listing(connection, limit=1, chat_id=self.id)))
 
     async def status(self) -> Status:
-        with calling_temporal(self.id):
-            return Status.model_validate(await self._connection.served(self._handle.query("status")))
+        return await status_of(self._connection, self.id)
 
     async def wait_for(self, *states: State, timeout: Seconds | None = None) -> Status:
         """Wait until the chat is in one of these states. Raises TimeoutError, naming the state it is in."""
+        if not states or not set(states) <= set(get_args(State)):
+            raise InvalidInput(f"Give one or more of the states {', '.join(get_args(State))}.")
         status, pause = None, 0.005
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         try:

@@ -1,13 +1,17 @@
 """The client: large content, listings, and a clear error for each thing that can be missing."""
 
+import asyncio
 import secrets
 import subprocess
 import sys
+from datetime import date
 
 import pytest
+from pydantic import BaseModel
 
 from tests.support.agents import echo
 from tests.support.histories import runs
+from tests.support.waiting import status_where
 from wakeful.agents import Agent
 from wakeful.client import ChatNotFound, InvalidInput, NoWorker, StoreError, Unavailable, attachment, connect
 from wakeful.testing.processes import free_port
@@ -113,6 +117,58 @@ async def test_wait_for_names_the_state_that_it_found(run):
     await chat.ask("Hi")
     with pytest.raises(TimeoutError, match="not sleeping"):
         await chat.wait_for("sleeping", timeout=0.2)
+    with pytest.raises(InvalidInput, match="idle, running"):
+        await chat.wait_for("idel")
+
+
+async def test_a_terminated_chat_is_closed_with_nothing_pending(run):
+    h = await run(agent, echo)
+    chat = h.chat()
+    await chat.ask("Hi")
+    await chat.pause()
+    await chat.send("Held")
+    await status_where(chat, lambda status: status.queued)
+    await h.client.temporal.get_workflow_handle(chat.id).terminate()
+    status = await chat.status()
+    assert (status.state, status.turns, status.queued, status.queue) == ("closed", 1, 0, [])
+
+
+async def test_the_start_prompt_does_not_run_again_when_its_handle_resumes_the_chat(run):
+    h = await run(agent, echo)
+    chat = h.chat(prompt="first")
+    await chat.ask("second")
+    await chat.close()
+    await chat.ask("third")
+    said = [entry.text for entry in await chat.transcript() if entry.kind == "prompt"]
+    assert said == ["first", "second", "third"]
+
+
+async def test_a_strict_output_type_is_read_as_json(run):
+    class Due(BaseModel, strict=True):
+        day: date
+
+    h = await run(agent, ['{"day": "2031-01-02"}'])
+    assert await h.chat().ask("When?", output=Due) == Due(day=date(2031, 1, 2))
+
+
+async def test_an_ask_past_ten_in_flight_is_signalled_with_no_retries_by_the_sdk(run, monkeypatch):
+    h = await run(agent, echo)
+    service, retried = h.client.temporal.service_client, set()
+    call = service._rpc_call
+
+    async def recording(**request):
+        if request["rpc"] in ("execute_multi_operation", "update_workflow_execution"):
+            retried.add(request["retry"])
+        return await call(**request)
+
+    monkeypatch.setattr(service, "_rpc_call", recording)
+    chat = h.chat()
+    await chat.pause()
+    asks = asyncio.gather(*(chat.ask(str(n)) for n in range(12)))
+    await status_where(chat, lambda status: status.queued == 12)
+    await chat.resume()
+    assert [reply.text for reply in await asks] == [str(n) for n in range(12)]
+    assert retried == {False}
 
 
 def test_importing_the_client_imports_neither_anthropic_nor_sqlalchemy():

@@ -1,0 +1,45 @@
+"""The `status` query, corrected for what a workflow cannot know of itself."""
+
+from temporalio.client import WorkflowExecutionStatus, WorkflowQueryFailedError, WorkflowQueryRejectedError
+from temporalio.common import QueryRejectCondition
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..protocol.status import Status
+from ..protocol.wire import clip
+from .connection import Connection
+from .errors import NoWorker, Unavailable, calling_temporal
+
+_UNANSWERED = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+_PENDING = ("queue", "steering", "reminders", "alarms", "jobs", "approvals")
+
+
+async def status_of(connection: Connection, chat_id: str) -> Status:
+    while True:
+        try:
+            return await _query(connection, chat_id, QueryRejectCondition.NOT_COMPLETED_CLEANLY)
+        except WorkflowQueryRejectedError as rejected:
+            if rejected.status != WorkflowExecutionStatus.CONTINUED_AS_NEW:
+                break
+    # A terminated workflow answers as it stood at that moment, for ever.
+    last = await _query(connection, chat_id, QueryRejectCondition.NONE)
+    return last.model_copy(update={"state": "closed", "queued": 0} | {name: [] for name in _PENDING})
+
+
+async def _query(connection: Connection, chat_id: str, reject: QueryRejectCondition) -> Status:
+    handle = connection.temporal.get_workflow_handle(chat_id)
+    with calling_temporal(chat_id):
+        try:
+            return Status.model_validate(
+                await connection.served(handle.query("status", reject_condition=reject))
+            )
+        except WorkflowQueryFailedError as error:
+            raise Unavailable(
+                f'Workflow "{chat_id}" gave no status. Is it a chat? {clip(error.message, 300)}'
+            ) from None
+        except RPCError as error:
+            if error.status not in _UNANSWERED:
+                raise
+            raise NoWorker(
+                f'No worker on task queue "{connection.settings.task_queue}" answered. '
+                "Start one with `wakeful worker FILE`."
+            ) from None
