@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from ..client import Chat, ChatNotFound, NoWorker, Wakeful, WakefulError
+from ..client import Chat, ChatNotFound, NoWorker, Unavailable, Wakeful, WakefulError
 from ..client.connection import Connection
+from ..client.errors import calling_temporal
 from ..client.settings import Settings
 from ..protocol import Status
 from .output import warn
@@ -14,6 +16,10 @@ T = TypeVar("T")
 
 # Temporal lists a worker for a minute after it was killed.
 _ANSWER_SECONDS = 15
+
+
+class Unanswered(NoWorker):
+    """Temporal still lists a worker, but none answers."""
 
 
 async def require_worker(wakeful: Wakeful) -> None:
@@ -36,10 +42,31 @@ async def status_of(wakeful: Wakeful, chat: Chat) -> Status:
         async with asyncio.timeout(_ANSWER_SECONDS):
             return await chat.status()
     except TimeoutError:
-        raise NoWorker(
+        raise Unanswered(
             f'No worker on task queue "{wakeful.task_queue}" answered in {_ANSWER_SECONDS} s. '
             "Start one with `wakeful worker FILE`."
         ) from None
+
+
+async def require_answer(wakeful: Wakeful, chat: Chat) -> None:
+    with suppress(ChatNotFound):
+        await status_of(wakeful, chat)
+
+
+async def close_chat(wakeful: Wakeful, chat: Chat) -> None:
+    """Close a chat, without waiting long for a worker that has died."""
+    handle = wakeful.temporal.get_workflow_handle(chat.id)
+    with suppress(ChatNotFound), calling_temporal(chat.id):
+        if (await handle.describe()).close_time:
+            return
+        try:
+            await status_of(wakeful, chat)
+        except NoWorker as error:
+            await handle.signal("close")
+            raise NoWorker(f'{error} Chat "{chat.id}" will close then.') from None
+        except Unavailable:  # A chat that cannot tell its status may still be able to close.
+            pass
+        await chat.close()
 
 
 async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], Awaitable[T]]) -> T:

@@ -90,12 +90,16 @@ def duration(given: str | None) -> float | None:
 
 
 def chat_fields(pairs: list[str] | None, **named: str | None) -> dict[str, Any]:
+    from ..protocol.start import Start
+
     fields: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not equals:
             fail(f'--set takes NAME=VALUE, as in max_steps=20, not "{pair}".', USAGE)
         name = name.strip().replace("-", "_")
+        if name not in Start.model_fields:
+            fail(f'There is no setting "{name}". There are: {", ".join(Start.model_fields)}.', USAGE)
         try:
             fields[name] = json.loads(value)
         except (ValueError, RecursionError):

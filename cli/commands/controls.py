@@ -48,9 +48,10 @@ def abort(
     prompt_id: Annotated[str | None, typer.Argument(help="Only this prompt, running or queued.")] = None,
     reason: Reason = None,
     force: Annotated[bool, typer.Option("--force", help="Do not wait for its tools to stop.")] = False,
+    jobs: Annotated[bool, typer.Option("--jobs", help="Also cancel the jobs that it began.")] = False,
 ) -> None:
     """End the running turn. The queue stays."""
-    _control(chat_id, "abort", lambda chat: chat.abort(prompt_id, reason=reason, force=force))
+    _control(chat_id, "abort", lambda chat: chat.abort(prompt_id, reason=reason, force=force, jobs=jobs))
 
 
 def pause(chat_id: o.ChatId) -> None:
@@ -168,11 +169,11 @@ def fork(
 
 def close(chat_id: o.ChatId) -> None:
     """End the chat's turn, jobs, alarms and workflow. A later prompt resumes its transcript."""
-    from ..delivery import require_chat
+    from ..delivery import close_chat, require_chat
 
     async def body(wakeful: "Wakeful") -> None:
         await require_chat(chat := wakeful.chat(chat_id))
-        await chat.close()
+        await close_chat(wakeful, chat)
 
     with_client(body)
 
@@ -184,7 +185,7 @@ def rm(
     """Close chats and delete their content for good, but for what their forks still need."""
     import sys
 
-    from ..delivery import require_chat
+    from ..delivery import close_chat, require_chat
 
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Delete {len(chat_ids)} chat(s) for good?", abort=True)
@@ -194,6 +195,7 @@ def rm(
         for chat in chats:
             await require_chat(chat)
         for chat in chats:
+            await close_chat(wakeful, chat)
             await chat.delete()
 
     with_client(body)

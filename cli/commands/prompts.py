@@ -26,13 +26,14 @@ def chat(
 ) -> None:
     """Chat on the terminal. Piped input is a prompt a line, each answered in its own turn."""
     from ..conversation import converse
-    from ..delivery import require_worker
+    from ..delivery import require_answer, require_worker
 
     start = o.chat_fields(settings, agent=agent, model=model, instructions=instructions)
 
     async def body(wakeful: "Wakeful") -> int:
         handle = wakeful.chat(chat_id or f"chat-{secrets.token_hex(4)}", **start)
         await require_worker(wakeful)
+        await require_answer(wakeful, handle)
         if chat_id is None:
             warn(f"Chat {handle.id}")
         await _warn_if_unused(wakeful, handle, start)
@@ -59,6 +60,9 @@ def ask(
     settings: o.Settings = None,
 ) -> None:
     """Send a prompt and print its reply. The exit code follows the outcome."""
+    from ...client import NoWorker
+    from ..delivery import Unanswered
+
     start = o.chat_fields(settings, agent=agent, model=model, instructions=instructions)
     prompt_id = secrets.token_hex(10) if id is None else id
     fields = o.prompt_fields(prompt_id, sender, properties, output_schema)
@@ -67,9 +71,13 @@ def ask(
     async def body(wakeful: "Wakeful") -> "Reply | None":
         handle = wakeful.chat(chat_id, **start)
         await _warn_if_unused(wakeful, handle, start)
-        reply = await first_of(handle.ask(content, **fields), _watch(handle, seconds))
+        # An update that no worker has accepted is recorded nowhere, and an id never runs twice.
+        try:
+            reply = await first_of(handle.ask(content, **fields), _watch(wakeful, handle, seconds))
+        except Unanswered as error:
+            await handle.send(content, **fields)
+            raise NoWorker(f'{error} Prompt "{prompt_id}" is queued, and will run then.') from None
         if reply is None:
-            # An update that no worker has accepted is recorded nowhere, and an id never runs twice.
             await handle.send(content, **fields)
         return reply
 
@@ -87,34 +95,41 @@ def wait(
 
     async def body(wakeful: "Wakeful") -> "Reply | None":
         handle = wakeful.chat(chat_id)
-        return await first_of(handle.reply(prompt_id), _watch(handle, seconds))
+        return await first_of(handle.reply(prompt_id), _watch(wakeful, handle, seconds))
 
     _report(with_client(body), chat_id, prompt_id, as_json)
 
 
-async def _watch(chat: "Chat", seconds: float | None) -> None:
-    """Say why a reply is slow if a person must act, and return when the time is up."""
+async def _watch(wakeful: "Wakeful", chat: "Chat", seconds: float | None) -> None:
+    """Say why a reply is slow, and return when the time is up. Raises if no worker ever answers."""
     import asyncio
     from contextlib import suppress
 
     from ...client import WakefulError
+    from ..delivery import Unanswered, status_of
     from ..wording import approval_line
 
     told: set[str] = set()
-    pause = 1
+    pause, answered = 1, False
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while True:
                 await asyncio.sleep(pause := min(pause * 1.5, 30))
-                with suppress(WakefulError):  # The wait itself reports what is wrong.
-                    status = await chat.status()
+                try:
+                    status, answered = await status_of(wakeful, chat), True
                     reasons = [
                         f"Waiting for `wakeful decide {chat.id} {each.call_id}` on: {approval_line(each)}"
                         for each in status.approvals
                     ] + [f"Waiting for `wakeful resume {chat.id}`."] * (status.state == "paused")
-                    for reason in (each for each in reasons if each not in told):
-                        told.add(reason)
-                        warn(reason)
+                except Unanswered as error:
+                    if not answered:
+                        raise
+                    reasons = [f"{error} Still waiting."]
+                except WakefulError:  # The wait itself reports what is wrong.
+                    continue
+                for reason in (each for each in reasons if each not in told):
+                    told.add(reason)
+                    warn(reason)
 
 
 def _report(reply: "Reply | None", chat_id: str, prompt_id: str, as_json: bool) -> None:

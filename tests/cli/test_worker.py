@@ -1,4 +1,5 @@
 import json
+import secrets
 import signal
 import subprocess
 import sys
@@ -149,3 +150,27 @@ def test_the_demo_model_replaces_only_models_that_lack_a_key(monkeypatch):
     assert isinstance(adapted.model, DemoModel)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "wröng")
     assert with_demo_model(agents)[1] == []
+
+
+async def test_commands_give_up_on_a_worker_that_is_listed_but_dead_and_lose_nothing(
+    cli, spawn, serve, monkeypatch, tmp_path
+):
+    (tmp_path / "offline.py").write_text(
+        "from wakeful.agents import Agent\nfrom wakeful.models import DemoModel\n"
+        "a = Agent('a', model=DemoModel())"
+    )
+    worker = spawn("worker", "offline.py")
+    await worker.until_it_says("serving")
+    asked, closed = secrets.token_hex(4), secrets.token_hex(4)
+    await cli("ask", closed, "Hi")
+    worker.kill()
+    await worker.until_it_ends()
+    with monkeypatch.context() as patch:
+        patch.setattr("wakeful.cli.delivery._ANSWER_SECONDS", 0.2)
+        said = (await cli("ask", asked, "Later", "--id", "p", code=1)).stderr
+        assert "answered in 0.2 s" in said
+        assert 'Prompt "p" is queued' in said
+        assert "will close then" in (await cli("close", closed, code=1)).stderr
+    h = (await serve(Agent("a"), ["Done"])).harness
+    assert (await h.client.chat(asked).reply("p")).text == "Done"
+    await h.client.chat(closed).wait_for("closed", timeout=60)
