@@ -46,4 +46,8 @@ class Mask:
         return self.value(blocks)
 
     def error(self, error: BaseException) -> str:
-        return clip(self.text(scrub(f"{type(error).__name__}: {error}".removesuffix(": "))), 2_000)
+        try:
+            said = str(error)
+        except Exception:  # A user's own __str__ may raise.
+            said = ""
+        return clip(self.text(scrub(f"{type(error).__name__}: {said}".removesuffix(": "))), 2_000)

@@ -18,3 +18,11 @@ async def test_a_tool_that_prints_its_environment_gives_no_encryption_key_away(r
 
     chat = (await run(Agent("a", tools=[printenv]))).chat()
     assert (await chat.ask("call printenv")).text == "Result: [secret]"
+
+
+def test_an_error_that_cannot_be_printed_is_named():
+    class Broken(Exception):
+        def __str__(self):
+            return self.never_set
+
+    assert Mask([]).error(Broken()) == "Broken"
