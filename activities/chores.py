@@ -18,7 +18,7 @@ from ..protocol.chores import (
 from ..protocol.content import text_block, text_of
 from ..protocol.effects import Stored
 from ..protocol.prompts import Reply
-from ..protocol.wire import clip
+from ..protocol.wire import clip, json_size
 from ..protocol.work import CallResult
 from ..store import backlog, chats, outcomes, work
 from ..store.blobs import Blob
@@ -59,12 +59,14 @@ def _record(runtime: Runtime, tx: ChatTransaction, request: ChoreRequest) -> Cho
     earlier = record_notes(tx, served, request.notes, request.turns, asked)
     if request.state is not None:
         tx.announce(request.state)
-    # Those that do not fit in one result are found again at their step, or by the next look-up.
-    replies = [reply.bounded() for reply in sorted(earlier.values(), key=lambda r: r.prompt_id not in asked)]
-    return ChoreResult(
-        replies=replies[: limits.REPLIES_PER_CHORE] or None,
-        notices=leaves_notices(served, request.notes) or None,
-    )
+    replies = [earlier.pop(id).bounded() for id in asked if id in earlier]
+    # The results of many chores share one workflow task. What is left out is found again at its step.
+    room = limits.REPLIES_BYTES
+    for reply in map(Reply.bounded, earlier.values()):
+        if (room := room - json_size(reply.wire())) < 0:
+            break
+        replies.append(reply)
+    return ChoreResult(replies=replies or None, notices=leaves_notices(served, request.notes) or None)
 
 
 def _do(

@@ -7,7 +7,7 @@ from ..protocol.chores import (
     Policy,
 )
 from ..protocol.effects import Stored
-from ..protocol.inputs import PromptInput
+from ..protocol.inputs import TASK, PromptInput
 from ..protocol.prompts import Usage
 from ..protocol.start import ChatSettings, ForkFrom
 from ..store import backlog, chats, outcomes
@@ -38,7 +38,8 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, chore: Open) -> 
     if row.life == life and (saved := chats.opening(tx)):
         # The same start again, after a failed workflow task or a reset, begins where it began before.
         opened = Opened.model_validate(saved)
-        row.head, row.turns, row.settings = opened.head, opened.turns, opened.policy.settings
+        row.head, row.turns = opened.head, opened.turns
+        adopt(runtime, tx, Profile.read(read_blob(tx.connection, row.id, opened.policy.settings)))
         return opened
     profile = (
         Profile.read(read_blob(tx.connection, row.id, row.settings))
@@ -52,7 +53,7 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, chore: Open) -> 
         parent = read_row(tx.connection, chore.delegation.parent)
         row.parent, row.root = chore.delegation.parent, parent.root if parent else row.id
         task = PromptInput(
-            id="task", cause="task", body=Stored(ref=Blob.of(row.id, start["task"]).put(tx.connection))
+            id=TASK, cause="task", body=Stored(ref=Blob.of(row.id, start["task"]).put(tx.connection))
         )
     elif chore.fork_from is not None and row.head is None and row.turns == 0:
         try:

@@ -10,7 +10,13 @@ _GOING = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_
 
 
 async def watch(temporal: Client, request: WatchRequest) -> WatchResult:
-    reports = [report for id in request.ids if (report := await _report(temporal, id))]
+    reports: list[JobReport] = []
+    for id in request.ids:
+        if report := await _report(temporal, id):
+            reports.append(report)
+            # Effects can make a report large. The chat asks again about the rest.
+            if report.effects:
+                break
     if not reports:
         raise try_again("The jobs are still running.", "running")
     return WatchResult(reports=reports)

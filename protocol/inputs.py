@@ -12,6 +12,9 @@ from .wire import Wire
 
 Body = Annotated[Stored | Prompt, Field(union_mode="left_to_right")]
 
+TASK = "task"
+"""The id of a delegation's first prompt."""
+
 
 class PromptInput(Wire):
     """A prompt that is owed an outcome. `position` is its place in the order of arrival."""

@@ -84,10 +84,10 @@ class Reply(Wire):
     error: Failure | None = None
     usage: Usage = Field(default_factory=Usage)
 
-    def bounded(self) -> Self:
+    def bounded(self, size: int = limits.REPLY_BYTES) -> Self:
         """The reply at a size that history can carry. The store keeps it whole."""
-        text = fit(self.text, limits.REPLY_BYTES)
-        if len(text) == len(self.text) and json_size(self.output) <= limits.REPLY_BYTES:
+        text = fit(self.text, size)
+        if len(text) == len(self.text) and json_size(self.output) <= size:
             return self
         return self.model_copy(update={"text": text, "output": None, "truncated": True})
 

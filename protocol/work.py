@@ -4,8 +4,9 @@ import json
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from . import limits
 from .effects import Effect, Stored
 from .events import Event
 from .inputs import Input, JobInput
@@ -23,6 +24,7 @@ WATCH = "wakeful.watch"
 CHORE = "wakeful.chore"
 
 WRONG_STORE = "wrong_store"
+SUPERSEDED = "superseded"
 
 
 class ChatRef(Wire):
@@ -138,6 +140,12 @@ class StepResult(Wire):
     hooks: list[HookKind] = Field(default_factory=list[HookKind])
     notices: bool | None = None
     state: State
+
+    @field_validator("dropped")
+    @classmethod
+    def _share_the_room(cls, replies: list[Reply]) -> list[Reply]:
+        """Up to 200 steered prompts can be duplicates, each with a long reply from before."""
+        return [reply.bounded(limits.REPLIES_BYTES // len(replies)) for reply in replies]
 
 
 class CallRequest(Wire):

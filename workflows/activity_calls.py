@@ -1,10 +1,11 @@
 """How the workflows call each activity: its timeouts, its retries and its summary in Temporal's UI."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, TimeoutType
+from temporalio.exceptions import ActivityError, ApplicationError, TimeoutType, is_cancelled_exception
 from temporalio.exceptions import TimeoutError as TimedOut
 
 from ..protocol import work
@@ -21,6 +22,8 @@ _CALL_MARGIN = timedelta(seconds=10)
 # Activities end their own retries, by saving a failed result. These policies cover crashes and a store
 # that is down. A step's is bounded, since a request that kills its worker would otherwise never end.
 _UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=10))
+# A job can outlive its chat's life. Once the id has been started again, the store refuses it for good.
+_WHILE_WANTED = replace(_UNTIL_DONE, non_retryable_error_types=[work.SUPERSEDED])
 _STEP = RetryPolicy(
     initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=10), maximum_attempts=40
 )
@@ -54,7 +57,7 @@ def call(
         request.wire(),
         start_to_close_timeout=timedelta(seconds=timeout) + _CALL_MARGIN,
         heartbeat_timeout=_heartbeat(tuning),
-        retry_policy=_UNTIL_DONE,
+        retry_policy=_WHILE_WANTED if request.background else _UNTIL_DONE,
         cancellation_type=_WAIT,
         summary=tool,
     )
@@ -65,7 +68,7 @@ async def seal(request: work.SealRequest) -> work.CallResult:
         work.SEAL,
         request.wire(),
         start_to_close_timeout=_SHORT,
-        retry_policy=_UNTIL_DONE,
+        retry_policy=_WHILE_WANTED,
         summary=request.why,
     )
     return work.CallResult.model_validate(result)
@@ -83,15 +86,23 @@ async def hooks(request: work.HooksRequest, tuning: work.Tuning) -> work.HooksRe
     return work.HooksResult.model_validate(result)
 
 
-async def deliver(chat: work.ChatRef, tuning: work.Tuning) -> None:
-    await workflow.execute_activity(
-        work.DELIVER,
-        chat.wire(),
-        start_to_close_timeout=_LONG,
-        heartbeat_timeout=_heartbeat(tuning),
-        retry_policy=_DELIVERY,
-        summary="on_reply, on_approval",
-    )
+async def deliver(chat: work.ChatRef, tuning: work.Tuning) -> bool:
+    """False, after a pause, if it has to be begun again: a worker on the wrong store ends its retries."""
+    try:
+        await workflow.execute_activity(
+            work.DELIVER,
+            chat.wire(),
+            start_to_close_timeout=_LONG,
+            heartbeat_timeout=_heartbeat(tuning),
+            retry_policy=_DELIVERY,
+            summary="on_reply, on_approval",
+        )
+    except ActivityError as error:
+        if is_cancelled_exception(error):
+            raise
+        await workflow.sleep(_SHORT)
+        return False
+    return True
 
 
 async def watch(ids: list[str], tuning: work.Tuning) -> WatchResult:
@@ -115,7 +126,7 @@ async def chore(request: ChoreRequest, *, until_done: bool = False) -> ChoreResu
         work.CHORE,
         request.wire(),
         start_to_close_timeout=timedelta(seconds=30),
-        retry_policy=_UNTIL_DONE if until_done else RetryPolicy(maximum_attempts=1),
+        retry_policy=_WHILE_WANTED if until_done else RetryPolicy(maximum_attempts=1),
         local_retry_threshold=timedelta(seconds=1),
         summary=request.chore.do if request.chore else "events",
     )

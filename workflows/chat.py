@@ -10,11 +10,11 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ..protocol.chores import Spill
 from ..protocol.controls import ById
 from ..protocol.jobs import CHAT_WORKFLOW, Delegation
 from ..protocol.prompts import Prompt, Reply
 from ..protocol.wire import Json, explain, scrub
+from .intake import Intake
 from .payloads import decode, raw_input
 from .performer import Performer
 from .state import chores, plan, prompts, signals, view
@@ -32,6 +32,7 @@ class Chat:
     def __init__(self, *args: Any) -> None:
         self._chat = _initial_state(args)
         self._performer = Performer(self._chat, self._wake)
+        self._intake = Intake()
         self._woken = False
         self._ending = False
         self._timer: tuple[datetime, asyncio.Task[None]] | None = None
@@ -48,7 +49,7 @@ class Chat:
             try:
                 await asyncio.shield(loop)
             except asyncio.CancelledError:
-                signals.close(self._chat, self._now())
+                self._intake.add(lambda: signals.close(self._chat, self._now()))
                 self._wake()
         self._ending = True
         await workflow.wait_condition(workflow.all_handlers_finished)
@@ -59,31 +60,32 @@ class Chat:
     async def _loop(self) -> Literal["rollover", "closed"]:
         while True:
             self._performer.raise_any_bug()
-            if self._history_is_long() and await self._ready_to_roll_over():
+            self._intake.catch_up()
+            if not self._intake.is_behind and self._history_is_long() and await self._ready_to_roll_over():
                 return "rollover"
-            action = plan.next_action(self._chat, self._now())
+            if self._intake.is_behind:
+                action = chores.request(self._chat, chores.pending(self._chat), self._now())
+            else:
+                action = plan.next_action(self._chat, self._now())
             if isinstance(action, plan.Finish):
                 return "closed"
             await (self._performer.perform(action) if action else self._until_there_is_work())
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        self._intake.add(lambda: self._receive(name, args))
+        self._wake()
+
+    def _receive(self, name: str, args: Sequence[RawValue]) -> None:
         try:
             signals.receive(self._chat, name, decode(args), self._now(), _new_id)
         except ValueError as error:
             self._chat.reject(name, str(error), self._now())
-        self._wake()
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, args: Sequence[RawValue]) -> Json:
-        asked = _parse_ask(name, args)
-        info = workflow.current_update_info()
-        assert info is not None
-        id = asked.id or info.id
-        if isinstance(asked, Prompt):
-            prompts.accept(self._chat, asked, id, "prompt")
-        else:
-            prompts.await_reply(self._chat, id)
+        asked, id = _parse_ask(name, args)
+        self._intake.add(lambda: prompts.ask(self._chat, asked, id))
         self._wake()
         await workflow.wait_condition(lambda: self._ending or prompts.answer(self._chat, id) is not None)
         reply = prompts.answer(self._chat, id) or Reply(prompt_id=id, outcome="pending")
@@ -128,7 +130,7 @@ class Chat:
 
     def _history_is_long(self) -> bool:
         chat, info = self._chat, workflow.info()
-        if chat.busy or chat.inquiries.opening or view.state(chat, self._now()) == "closed":
+        if not plan.may_roll_over(chat, self._now()):
             return False
         events = info.get_current_history_length()
         if not chat.progressed and events < _YOUNG_RUN_EVENTS and not info.is_continue_as_new_suggested():
@@ -149,16 +151,13 @@ class Chat:
                 await workflow.wait_condition(lambda: not chat.delivering, timeout=plan.DELIVERY_GRACE)
         while True:
             await workflow.wait_condition(lambda: not chat.outbox.sending)
-            if errands := plan.errands(chat, self._now()):
-                await self._performer.perform(errands)
-            elif not chores.weighs_on_rollover(chat):
-                break
-            elif chat.inquiries.retry_at is not None:
+            if self._intake.is_behind:
                 return False
-            else:
-                spill = chat.inbox.to_spill()
-                chore = chores.pending(chat) or (Spill(prompts=spill) if spill else None)
-                await self._performer.perform(chores.request(chat, chore, self._now()))
+            if (action := plan.before_rollover(chat, self._now())) is None:
+                break
+            await self._performer.perform(action)
+        if not plan.fits_in_a_rollover(chat):
+            return False
         chat.delivery_due, chat.delivering = chat.delivery_due or chat.delivering, False
         return True
 
@@ -173,7 +172,7 @@ def _initial_state(args: Sequence[Any]) -> ChatState:
         values = []
     fields = cast(Json, values[0]) if values and isinstance(values[0], dict) else {}
     if info.continued_run_id and "rollover" in fields:
-        return ChatState.model_validate(fields["rollover"])
+        return prompts.after_rollover(ChatState.model_validate(fields["rollover"]))
     if info.parent and "delegation" in fields:
         signals.start_delegated(chat, Delegation.model_validate(fields["delegation"]))
     else:
@@ -185,10 +184,13 @@ def _new_id() -> str:
     return workflow.uuid4().hex[:20]
 
 
-def _parse_ask(name: str, args: Sequence[RawValue]) -> Prompt | ById:
+def _parse_ask(name: str, args: Sequence[RawValue]) -> tuple[Prompt | ById, str]:
+    info = workflow.current_update_info()
+    assert info is not None
     try:
         if name != "ask":
             raise ValueError('unknown update; the only one is "ask"')
-        return prompts.parse_ask(signals.one_argument(decode(args)))
+        asked = prompts.parse_ask(signals.one_argument(decode(args)))
+        return asked, asked.id or ById(id=info.id).id
     except ValueError as error:
         raise ApplicationError(scrub(f"{name}: {explain(error)}"), type="invalid_input") from None

@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import FailureError
+from temporalio.exceptions import ApplicationError, FailureError
 
 from ..protocol import limits
 from ..protocol.chores import ChoreRequest, Fetch, SaveResult
@@ -21,11 +22,12 @@ from ..protocol.jobs import (
     JobReport,
     WorkflowJob,
 )
-from ..protocol.wire import Json, clip
+from ..protocol.wire import Json, clip, scrub
 from ..protocol.work import CallResult, ChatRef, SealRequest, Tuning
 from . import activity_calls
 
 _DEFAULT_ACTIVITY_TIMEOUT = 24 * 3600
+_DELIVERY_ROUNDS = 100
 
 
 class _Job:
@@ -98,7 +100,12 @@ class UserJob(_Job):
                 error = error.__cause__
             report = JobReport(id=id, outcome="failed", preview=clip(str(error), limits.NOTE_BYTES // 4))
             return await self._report(job.chat.id, report)
-        save = ChoreRequest(chat=job.chat, chore=SaveResult(job=id, value=work.result()))
+        try:
+            value = scrub(to_jsonable_python(work.result()))
+        except (ValueError, PydanticSerializationError):
+            preview = "It ran, but its result has no JSON form. Have it return text or plain data."
+            return await self._report(job.chat.id, JobReport(id=id, outcome="failed", preview=preview))
+        save = ChoreRequest(chat=job.chat, chore=SaveResult(job=id, value=value))
         preview = (await activity_calls.chore(save, until_done=True)).value
         return await self._report(
             job.chat.id, JobReport(id=id, outcome="completed", preview=preview, result=id)
@@ -130,4 +137,8 @@ class Delivery:
 
     @workflow.run
     async def run(self, chat: Json) -> None:
-        await activity_calls.deliver(ChatRef.model_validate(chat), Tuning(heartbeat_timeout=30))
+        # Bounded, since a chat that has been deleted looks the same as a worker on the wrong store.
+        for _ in range(_DELIVERY_ROUNDS):
+            if await activity_calls.deliver(ChatRef.model_validate(chat), Tuning(heartbeat_timeout=30)):
+                return
+        raise ApplicationError("No worker has this chat's store. Its next turn will deliver what waits.")

@@ -119,7 +119,8 @@ class Performer:
         chat.hooks_running, chat.progressed = False, True
 
     async def _deliver(self, action: plan.Deliver) -> None:
-        await activity_calls.deliver(action.chat, self._chat.tuning)
+        if not await activity_calls.deliver(action.chat, self._chat.tuning):
+            self._chat.delivery_due = True
         self._chat.delivering = False
 
     async def _watch(self, ids: list[str]) -> None:

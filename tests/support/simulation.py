@@ -12,17 +12,23 @@ from tests.support.api import problems
 from wakeful.activities.definitions import Activities
 from wakeful.agents import Agent, Blocked, ToolContext, tool
 from wakeful.models import ModelError
-from wakeful.protocol.chores import ChoreRequest, ChoreResult, Spill
+from wakeful.protocol.chores import ChoreRequest, ChoreResult
 from wakeful.protocol.jobs import CALL_WORKFLOW, JOB_ENDED, JobReport
 from wakeful.protocol.prompts import Failure
 from wakeful.protocol.work import CallResult, SealRequest, StepRequest, StepResult
 from wakeful.skills import alarms
 from wakeful.testing import ScriptedModel, call
-from wakeful.workflows.state import calls, chores, plan, signals, turns, view
+from wakeful.workflows.state import calls, chores, plan, prompts, signals, turns, view
 from wakeful.workflows.state.chat import ChatState
 
 MAX_SELF_WAKES = 3
 LOST = Failure(kind="worker_error", message="Lost.", retryable=True)
+
+
+def rolled_over(chat):
+    """The next run's state, with its input as Temporal's converter writes it."""
+    carried = json.loads(json.dumps(chat.wire(), sort_keys=True))
+    return prompts.after_rollover(ChatState.model_validate(carried))
 
 
 class World:
@@ -135,8 +141,12 @@ class Simulation:
         self.now += timedelta(seconds=self.rng.choice([0.5, 2, 11, 40]))
 
     async def _chore(self, request):
-        result = ChoreResult.model_validate(await self._retried(self.activities.chore, request.wire()))
-        chores.returned(self.chat, request, result, self.now)
+        fate = self.rng.choices(["well", "never", "lost"], [38, 1, 1])[0]
+        result = fate != "never" and await self._retried(self.activities.chore, request.wire())
+        if fate == "well":
+            chores.returned(self.chat, request, ChoreResult.model_validate(result), self.now)
+        else:
+            chores.failed(self.chat, request, LOST, self.now)
 
     async def act(self):
         """Do what the workflow's loop does in one workflow task."""
@@ -206,17 +216,15 @@ class Simulation:
 
     async def roll_over(self):
         chat = self.chat
-        if chat.busy or chat.inquiries.opening or view.state(chat, self.now) == "closed":
+        if not plan.may_roll_over(chat, self.now):
             return
-        while errands := plan.errands(chat, self.now):
-            self._errands(errands)
-        while chores.weighs_on_rollover(chat):
-            spill = chat.inbox.to_spill()
-            chore = chores.pending(chat) or (Spill(prompts=spill) if spill else None)
-            await self._chore(chores.request(chat, chore, self.now))
+        while action := plan.before_rollover(chat, self.now):
+            if isinstance(action, ChoreRequest):
+                await self._chore(action)
+            else:
+                self._errands(action)
         self._note_replies()
-        # As Temporal's converter writes it.
-        self.chat = ChatState.model_validate(json.loads(json.dumps(chat.wire(), sort_keys=True)))
+        self.chat = rolled_over(chat)
         self.run, self.in_flight = self.run + 1, []
 
     async def play(self, moves):

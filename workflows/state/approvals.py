@@ -7,7 +7,7 @@ from ...protocol.controls import Decision
 from ...protocol.events import ApprovalDecided, ApprovalRequested
 from ...protocol.jobs import JOB_APPROVALS, JobApprovals, JobReport
 from ...protocol.wire import clip, json_size
-from ...protocol.work import Verdict
+from ...protocol.work import Verdict, shown_arguments
 from . import jobs, view
 from .chat import ChatState, OpenCall, RemoteApproval
 from .outbox import Send
@@ -89,11 +89,16 @@ def take_from_delegation(chat: ChatState, report: JobApprovals) -> None:
         if approval.call_id in known:
             continue
         shown = approval.model_copy(update={"chat_id": approval.chat_id or report.id})
+        waiting_here = view.approvals(chat)
         # Some models number their calls from one in every chat.
-        if any(other.call_id == shown.call_id for other in view.approvals(chat)):
+        if any(other.call_id == shown.call_id for other in waiting_here):
             shown.call_id = clip(f"{report.id}:{approval.call_id}", limits.NAME_CHARS)
-        job.approvals.append(RemoteApproval(shown=shown, call_id=approval.call_id))
         chat.outbox.note(ApprovalRequested(approval=shown))
+        if len(waiting_here) >= limits.APPROVALS_SHOWN:
+            # A thousand can wait below one chat, and they all have to fit in its rollover.
+            arguments, cut = shown_arguments(shown.arguments, limits.ARGUMENTS_BRIEF_BYTES)
+            shown = shown.model_copy(update={"arguments": arguments, "truncated": shown.truncated or cut})
+        job.approvals.append(RemoteApproval(shown=shown, call_id=approval.call_id))
 
 
 def tell_parent(chat: ChatState) -> None:

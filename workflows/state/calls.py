@@ -36,7 +36,7 @@ def _open_in_background(chat: ChatState, turn: OpenTurn, call: OpenCall, id: str
         call.report.refusals.append(f"The call was refused: {refusal}")
         call.phase = "done"
         return
-    job.held, job.lead = call.model_copy(deep=True), turn.ref.lead
+    job.held, job.lead, job.settings = call.model_copy(deep=True), turn.ref.lead, turn.settings
     call.phase, call.awaits, call.owns = "waiting", [id], [id]
     if call.call.approval is None:
         call.deadline = now + timedelta(seconds=call.call.threshold or 0)
@@ -52,7 +52,7 @@ def launch(chat: ChatState, job: OpenJob, now: datetime) -> None:
     assert job.held is not None
     call, job.held = job.held, None
     request = CallRequest(
-        chat=chat.ref(now),
+        chat=chat.ref(now, job.settings),
         key=call.call.key,
         turn=job.turn,
         lead=job.lead,

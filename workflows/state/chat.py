@@ -8,7 +8,7 @@ from pydantic import Field
 from ...protocol import limits
 from ...protocol.chores import Change, Open, Policy
 from ...protocol.events import ApprovalDecided, InputRejected, PromptDropped
-from ...protocol.inputs import Input, JobInput, PromptInput, ReminderInput
+from ...protocol.inputs import TASK, Input, JobInput, PromptInput, ReminderInput
 from ...protocol.prompts import Failure, Outcome, Reply, Usage
 from ...protocol.status import Approval, Job, Rejected
 from ...protocol.wire import Json, Wire, clip
@@ -58,6 +58,8 @@ class OpenJob(Wire):
     held: OpenCall | None = None
     """A background call that cannot start yet, as it awaits its approval."""
     lead: str | None = None
+    settings: str | None = None
+    """Those of the turn that made the held call."""
     approvals: list[RemoteApproval] = Field(default_factory=list[RemoteApproval])
 
 
@@ -117,6 +119,8 @@ class ChatState(Wire):
     usage: Usage = Field(default_factory=Usage)
     self_wakes: int = 0
     last_reply: Reply | None = None
+    task_reply: Reply | None = None
+    """The outcome of a delegation's task, if it had no turn."""
     rejected: list[Rejected] = Field(default_factory=list[Rejected])
 
     inbox: Inbox = Field(default_factory=Inbox)
@@ -182,10 +186,17 @@ class ChatState(Wire):
     def is_pending(self, prompt_id: str) -> bool:
         return prompt_id in self.inbox or (self.turn is not None and prompt_id in self.turn.prompt_ids)
 
+    def settle(self, reply: Reply) -> None:
+        """Take a reply that no turn of this run gave."""
+        self.replies[reply.prompt_id] = reply
+        if self.parent and reply.prompt_id == TASK:
+            self.task_reply = reply
+
     def drop(self, prompt_id: str, outcome: Outcome, error: Failure | None = None) -> None:
         """Give a prompt its outcome without a turn."""
         reply = Reply(prompt_id=prompt_id, outcome=outcome, error=error)
-        self.replies.setdefault(prompt_id, reply)
+        if prompt_id not in self.replies:
+            self.settle(reply)
         self.outbox.note(PromptDropped(reply=reply))
 
     def reject(self, signal: str, reason: str, now: datetime) -> None:

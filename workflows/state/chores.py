@@ -12,6 +12,7 @@ from ...protocol.chores import (
     Opened,
     Reconfigure,
     Refill,
+    Spill,
     Stash,
     TakeFromBacklog,
 )
@@ -59,13 +60,15 @@ def pending(chat: ChatState) -> Chore | None:
     return None
 
 
-def weighs_on_rollover(chat: ChatState) -> bool:
-    """Whether the state holds something that should go to the store and not into the next run's input."""
-    if chat.inquiries.wrong_store and chat.inquiries.retry_at is not None and not chat.bulky:
-        # No worker may ever have this chat's store again, and the chat must not grow while it waits.
-        chat.outbox.acknowledge(list(chat.outbox.notes)[:-_NOTES])
-        return False
-    return bool(pending(chat) or chat.inbox.to_spill() or len(chat.outbox.notes) > _NOTES_CARRIED)
+def before_rollover(chat: ChatState, now: datetime) -> ChoreRequest | None:
+    """What should go to the store, if that is up, and not into the next run's input."""
+    if chat.inquiries.retry_at is not None:
+        if chat.inquiries.wrong_store:
+            # No worker may ever have this chat's store again, and the chat must not grow while it waits.
+            chat.outbox.acknowledge(list(chat.outbox.notes)[:-_NOTES])
+        return None
+    chore = pending(chat) or (Spill(prompts=spill) if (spill := chat.inbox.to_spill()) else None)
+    return request(chat, chore, now) if chore or len(chat.outbox.notes) > _NOTES_CARRIED else None
 
 
 def request(chat: ChatState, chore: Chore | None, now: datetime) -> ChoreRequest:
@@ -88,7 +91,7 @@ def returned(chat: ChatState, request: ChoreRequest, result: ChoreResult, now: d
     chat.policy = result.policy or chat.policy
     inbox.backlog = result.backlog or inbox.backlog
     for reply in result.replies or []:
-        chat.replies[reply.prompt_id] = reply
+        chat.settle(reply)
         inbox.take(reply.prompt_id)
     if request.chore is not None:
         _done(chat, request.chore, result, now)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import accumulate
 
 from ...protocol import limits
 from ...protocol.chores import ChoreRequest
 from ...protocol.jobs import DELIVERY_WORKFLOW, JOB_ENDED, JobReport
-from ...protocol.wire import clip
+from ...protocol.wire import clip, json_size
 from ...protocol.work import Call, CallRequest, ChatRef, HooksRequest, SealRequest, StepRequest
 from . import approvals, calls, chores, jobs, turns, view
 from .chat import ChatState, OpenTurn
@@ -14,6 +15,9 @@ from .outbox import Errand, Send, StartChild
 
 DELIVERY_GRACE = timedelta(seconds=2)
 _BATCH = 100
+# Temporal takes 2 MB in a payload and 4 MB in a workflow task. Encryption and framing need some of that.
+_ERRAND_BYTES = 300_000
+_ROLLOVER_STATE_BYTES = 1_900_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,20 @@ def next_deadline(chat: ChatState, now: datetime) -> datetime | None:
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
+def may_roll_over(chat: ChatState, now: datetime) -> bool:
+    is_opening = chat.inquiries.opening is not None and not chat.inquiries.failures
+    return not (chat.busy or is_opening or view.state(chat, now) == "closed")
+
+
+def before_rollover(chat: ChatState, now: datetime) -> RunErrands | ChoreRequest | None:
+    return errands(chat, now) or chores.before_rollover(chat, now)
+
+
+def fits_in_a_rollover(chat: ChatState) -> bool:
+    """If not, the run goes on until some has been dealt with. Temporal would end one that tried."""
+    return json_size(chat.wire()) <= _ROLLOVER_STATE_BYTES
+
+
 def _let_time_pass(chat: ChatState, now: datetime) -> None:
     approvals.expire(chat, now)
     if chat.inquiries.retry_at is not None and chat.inquiries.retry_at <= now:
@@ -150,7 +168,9 @@ def errands(chat: ChatState, now: datetime) -> RunErrands | None:
     outbox = chat.outbox
     if outbox.sending or not outbox.errands:
         return None
-    batch, outbox.errands, outbox.sending = outbox.errands[:_BATCH], outbox.errands[_BATCH:], True
+    sizes = accumulate(json_size(errand.wire()) for errand in outbox.errands[:_BATCH])
+    count = max(1, sum(size <= _ERRAND_BYTES for size in sizes))
+    batch, outbox.errands, outbox.sending = outbox.errands[:count], outbox.errands[count:], True
     return RunErrands(batch)
 
 
@@ -220,7 +240,7 @@ def _finish(chat: ChatState, now: datetime) -> Action | None:
 
 def report(chat: ChatState) -> JobReport:
     """How a delegation ended: as its last turn did."""
-    reply = chat.last_reply or next(iter(chat.replies.values()), None)
+    reply = chat.last_reply or chat.task_reply
     if chat.inquiries.opening is not None:
         return JobReport(id=chat.id, outcome="failed", preview=chat.rejected[-1].reason)
     if chat.closing == "closed" or reply is None:

@@ -33,6 +33,14 @@ def stash_if_bulky(chat: ChatState, input: PromptInput | ReminderInput) -> None:
         chat.bulky.append(input)
 
 
+def after_rollover(chat: ChatState) -> ChatState:
+    """Find again what was too large for history, and had to cross because the store was down."""
+    for inputs in (chat.inbox.joining, chat.inbox.queue, chat.inbox.reminders):
+        for input in inputs.values():
+            stash_if_bulky(chat, input)
+    return chat
+
+
 def accept(chat: ChatState, prompt: Prompt, id: str, signal: Literal["prompt", "steer", "notify"]) -> None:
     """Queue a prompt, unless its id is known here. The store knows older ids, and is asked at the step."""
     if id in chat.replies or chat.is_pending(id):
@@ -55,9 +63,11 @@ def _can_join(chat: ChatState, prompt: PromptInput) -> bool:
     return chat.turn is not None and not prompt.alone and chat.inbox.has_room_to_join
 
 
-def await_reply(chat: ChatState, id: str) -> None:
-    """Have the store asked about an id that this run knows nothing of."""
-    if id not in chat.replies and not chat.is_pending(id):
+def ask(chat: ChatState, asked: Prompt | ById, id: str) -> None:
+    """Queue a prompt, or have the store asked about an id that this run knows nothing of."""
+    if isinstance(asked, Prompt):
+        accept(chat, asked, id, "prompt")
+    elif id not in chat.replies and not chat.is_pending(id):
         chat.unanswerable.pop(id, None)
         chat.inquiries.look_up.append(id)
         chat.awaited.append(id)

@@ -153,6 +153,8 @@ def _rewind(chat: ChatState, turn: int, now: datetime) -> None:
     chat.outbox.note(Controlled(signal="rewind", detail=str(turn)))
     chat.inquiries.rewind_to = turn
     chat.resumable = chat.resuming = False
+    if chat.turn is not None:
+        turns.release_results(chat, chat.turn)
     _clear(chat, turn, "The chat was rewound.", now)
 
 

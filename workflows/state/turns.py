@@ -141,12 +141,13 @@ def step_returned(chat: ChatState, request: StepRequest, result: StepResult, now
     chat.usage += (result.turn.usage or Usage()) - (turn.ref.usage or Usage())
     chat.head = result.head
     for reply in result.dropped:
-        chat.replies[reply.prompt_id] = reply
+        chat.settle(reply)
 
     if result.skipped:
         _put_back(chat, [input for index, input in enumerate(turn.inputs) if index != turn.lead])
-        chat.self_wakes, chat.turn = turn.wakes_before, None
-        effects.apply(chat, result.effects, now)
+        chat.self_wakes, chat.turn, chat.resuming = turn.wakes_before, None, False
+        if turn.keeps_effects:
+            effects.apply(chat, result.effects, now)
         return
     people = {input.id for input in turn.inputs if input.kind == "prompt" and input.cause == "prompt"}
     if people and people.isdisjoint(result.turn.prompt_ids):
@@ -190,11 +191,20 @@ def _put_back(chat: ChatState, inputs: list[Input]) -> None:
             chat.inbox.joining[input.id] = input
 
 
+def release_results(chat: ChatState, turn: OpenTurn) -> None:
+    """Take back the job results that calls have claimed and no step has had, as their branch is left."""
+    if turn.number is None:
+        for call in turn.calls:
+            _put_back(chat, list(call.report.ended))
+            call.report.ended = []
+
+
 def _end(chat: ChatState, turn: OpenTurn, reply: Reply, now: datetime) -> None:
     for id in turn.prompt_ids:
         chat.replies[id] = reply.to(id)
     chat.turn, chat.turns, chat.last_reply = None, turn.ref.number, reply
     chat.resumable = reply.outcome in ("failed", "aborted") and turn.keeps_effects
+    chat.resuming &= chat.resumable
     chat.idle_hook_due = reply.outcome != "aborted"
     chat.happened("turn_ended", turn=chat.turns)
     alarm, chat.alarms.fired = chat.alarms.fired, None
