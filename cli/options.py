@@ -96,7 +96,7 @@ def chat_fields(pairs: list[str] | None, **named: str | None) -> dict[str, Any]:
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not equals:
-            fail(f'--set takes NAME=VALUE, as in max_steps=20, not "{pair}".', USAGE)
+            fail(f'A setting is NAME=VALUE, as in max_steps=20, not "{pair}".', USAGE)
         name = name.strip().replace("-", "_")
         if name not in Start.model_fields:
             fail(f'There is no setting "{name}". There are: {", ".join(Start.model_fields)}.', USAGE)
@@ -104,7 +104,7 @@ def chat_fields(pairs: list[str] | None, **named: str | None) -> dict[str, Any]:
             fields[name] = json.loads(value)
         except (ValueError, RecursionError):
             # Broken JSON is a slip, and must not pass as text.
-            fields[name] = read_json(f"--set {name}", value) if value.startswith(("{", "[", "@")) else value
+            fields[name] = read_json(name, value) if value.startswith(("{", "[", "@")) else value
         if name == "idle_timeout" and isinstance(fields[name], str):
             fields[name] = duration(fields[name])
     return fields

@@ -128,14 +128,13 @@ def rewind(
 def configure(
     chat_id: o.ChatId,
     pairs: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="As for --set.")
+        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="Each value is JSON or text.")
     ] = None,
     model: o.ModelId = None,
     instructions: o.Instructions = None,
-    settings: o.Settings = None,
 ) -> None:
     """Change settings from the next turn on. The value `null` clears one."""
-    change = o.chat_fields([*(pairs or ()), *(settings or ())], model=model, instructions=instructions)
+    change = o.chat_fields(pairs, model=model, instructions=instructions)
     if not change:
         fail("Give a setting to change, as in max_steps=20.", o.USAGE)
     _control(chat_id, "configure", lambda chat: chat.configure(**change))
