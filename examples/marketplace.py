@@ -2,6 +2,8 @@
 
 `python examples/marketplace.py` plays the 90 days in seconds, with a script in the model's place. For a real
 model, run `wakeful dev examples/marketplace.py`, start two provider chats, and tell a buyer what it needs.
+
+Tasks and news from other agents count as self-wakes, so chats that do standing work lift `max_self_wakes`.
 """
 
 import asyncio
@@ -29,10 +31,6 @@ provider = Agent(
 )
 
 MONTH = timedelta(days=30)
-
-# The time-skipping server never takes a cached workflow away from a worker that has stopped. And a worker
-# with no cache has room for one workflow at a time.
-RESTARTABLE = {"max_cached_workflows": 0, "max_concurrent_workflow_tasks": 1}
 
 
 def script(request, month=MONTH):
@@ -81,8 +79,8 @@ async def until(condition):
 async def trade(h):
     """Plays the quarter on a time-skipping harness. Returns the agreement and its tasks."""
     for id in ("provider-a", "provider-b"):
-        await h.chat(id, agent="provider").ask("You are open for business.")
-    chat, deals = h.chat("buyer-1", agent="buyer"), Agreements(h.client, party="buyer-1")
+        await h.chat(id, agent="provider", max_self_wakes=None).ask("You are open for business.")
+    chat, deals = h.chat("buyer-1", agent="buyer", max_self_wakes=None), Agreements(h.client, party="buyer-1")
     await chat.ask("Get reports from provider-a and provider-b")
 
     async def is_asleep():
@@ -109,7 +107,7 @@ async def trade(h):
 
 
 async def main():
-    async with harness([buyer, provider], model=script, **RESTARTABLE) as h:
+    async with harness([buyer, provider], model=script) as h:
         agreement, reports = await trade(h)
     lines = [(change.at, f"{change.by}: {change.act}") for change in agreement.changes]
     lines += [(task.ended_at, f"{task.assignee}: {task.deliverable}") for task in reports]

@@ -18,9 +18,8 @@ from ...client import ChatNotFound, InvalidInput, Unavailable, Wakeful
 from . import archive
 from .agreement_state import AgreementState
 from .deal_workflows import nudge, workflow_id
-from .deals import PERSON, TEXT_CHARS, Act, Deal, Refused, Wake, digest
-from .reach import check_exists
-from .wakes import wake_for
+from .deals import PERSON, TEXT_CHARS, Act, Deal, Refused, digest
+from .reach import check_exists, is_hidden
 
 D = TypeVar("D", bound=Deal)
 Duration = float | timedelta | str
@@ -72,19 +71,28 @@ class Actor:
         """In a tool, the key is the same on each attempt, and differs between the acts of one call."""
         if self._ctx is not None:
             key = key or digest(self._ctx.idempotency_key, *subject)
-            # A task's one result was paid for when it was assigned.
-            wake = Wake() if name in ("complete", "fail") else await wake_for(self._ctx)
         else:
-            key, wake = key or secrets.token_hex(10), Wake()
+            key = key or secrets.token_hex(10)
             if self.party != PERSON:
                 await check_exists(self.client, self.party)
         key = digest(self.client.task_queue, self.party, name, key)
-        return Act(name=name, by=self.party, key=key, in_chat=self._ctx is not None, wake=wake, **fields)
+        return Act(name=name, by=self.party, key=key, in_chat=self._ctx is not None, **fields)
 
     async def check_other(self, chat_id: str) -> None:
         if chat_id == self.party:
             raise InvalidInput(f'"{chat_id}" cannot be both parties. Name another chat.')
-        await check_exists(self.client, chat_id)
+        await check_exists(self.client, chat_id, self._ctx)
+
+    async def load(self, kind: type[D], id: str) -> D:
+        if self._is_hidden(deal := await archive.load(self.client, kind, id)):
+            raise archive.not_found(kind, id)
+        return deal
+
+    def _is_hidden(self, deal: Deal) -> bool:
+        """Another caller's deal looks like none, unless a person has made this chat a party to it."""
+        invited = deal.invited if isinstance(deal, AgreementState) else []
+        is_named = self.party in (*deal.parties, *invited)
+        return not is_named and any(is_hidden(party, self._ctx) for party in deal.parties)
 
     async def begin(self, deal: D) -> D:
         """Start its workflow, unless an earlier attempt has. This needs no worker."""
@@ -117,7 +125,7 @@ class Actor:
         """The deal after the act."""
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                while not (deal := await archive.load(self.client, kind, id)).ignores(act):
+                while not (deal := await self.load(kind, id)).ignores(act):
                     # Most refusals are found here, and never reach the workflow's history.
                     deal.check(act.by, act.name)
                     if await self._update(deal, act):
@@ -152,7 +160,7 @@ class Actor:
         return True
 
     async def read(self, kind: type[D], id: str) -> D:
-        if not (deal := await archive.load(self.client, kind, id)).shown_to(self.party):
+        if not (deal := await self.load(kind, id)).shown_to(self.party):
             raise Refused(f'"{self.party}" is not a party to {deal.id}. Allowed acts: none.')
         return deal
 
@@ -173,7 +181,7 @@ class Actor:
         found: list[D] = []
         async with aclosing(archive.listed(self.client, kind, folder, after)) as deals:
             async for deal in deals:
-                if deal.shown_to(self.party) and wanted(deal):
+                if deal.shown_to(self.party) and not self._is_hidden(deal) and wanted(deal):
                     found.append(deal)
                 if len(found) == limit:
                     break

@@ -11,7 +11,7 @@ from ...client import InvalidInput, Wakeful
 from ...protocol import Block, Prompt
 from . import archive
 from .acting import Actor, Duration, checked_duration, checked_text
-from .agreement_state import ATTACHMENTS, Agreement, AgreementState
+from .agreement_state import ATTACHMENTS, Agreement, AgreementState, check_room
 from .deals import PERSON, Act, Attachment, Refused
 from .reach import matches, patterns, recipients
 
@@ -41,6 +41,8 @@ class Agreements:
         self._actor = Actor(source, party)
         self._client, self._party = self._actor.client, self._actor.party
         self._in_tool = isinstance(source, ToolContext)
+        self._person_approves_links = True
+        self._authors: Sequence[str] = ("*",)
 
     async def propose(
         self, to: str, terms: str, *, role: Literal["buyer", "provider"] = "buyer", **options: Unpack[Options]
@@ -75,22 +77,17 @@ class Agreements:
         return await self._begin("offer", terms, options, kind="offer", state="open", **fields)
 
     async def link(
-        self,
-        to: str,
-        reason: str,
-        *,
-        needs_person: bool = True,
-        expires_in: Duration | None = None,
-        key: str | None = None,
+        self, to: str, reason: str, *, expires_in: Duration | None = None, key: str | None = None
     ) -> Agreement:
-        """Let this party and another chat message each other. A link that a person makes holds at once."""
+        """Let this party and another chat message each other. From a tool, it waits for a person."""
         self._check_is_chat("be linked")
         await self._actor.check_other(to := to.strip())
         fields: dict[str, Any] = {"kind": "link", "buyer": self._party, "provider": to}
         options = Options(expires_in=expires_in, key=key)
         if not self._in_tool:
             return await self._begin("approve", reason, options, state="approved", **fields)
-        return await self._begin("link", reason, options, awaiting=PERSON if needs_person else to, **fields)
+        awaiting = PERSON if self._person_approves_links else to
+        return await self._begin("link", reason, options, awaiting=awaiting, **fields)
 
     async def pass_on(self, id: str, to: str, terms: str, **options: Unpack[Options]) -> Agreement:
         """As the provider, propose part of the work to another chat. The part ends when the whole does."""
@@ -101,7 +98,7 @@ class Agreements:
 
     async def claim(self, id: str, terms: str | None = None, **options: Unpack[ActOptions]) -> Agreement:
         """Take up a request or an offer, on its terms or on others. Its author then has to approve."""
-        if (await archive.load(self._client, AgreementState, id)).kind != "offer":
+        if (await self._actor.load(AgreementState, id)).kind != "offer":
             return await self._act(id, "claim", "terms", terms, options)
         offer = await self._permitted(id, "claim")
         fields: dict[str, Any] = {
@@ -114,8 +111,9 @@ class Agreements:
             "claim", terms or offer.terms, given, offer.attachments, kind="proposal", offer=offer.id, **fields
         )
 
-    async def approve(self, id: str, *, needs_person: bool = False, key: str | None = None) -> Agreement:
-        """With `needs_person`, a link goes on to wait for a person."""
+    async def approve(self, id: str, *, key: str | None = None) -> Agreement:
+        """A link that a tool approves goes on to wait for a person."""
+        needs_person = self._in_tool and self._person_approves_links
         act = await self._actor.make("approve", key, id, needs_person=needs_person)
         return _shown(await self._actor.act(AgreementState, id, act))
 
@@ -145,7 +143,7 @@ class Agreements:
 
     async def allowed(self, id: str) -> list[str]:
         """The acts that this party may make now."""
-        return (await archive.load(self._client, AgreementState, id)).allowed(self._party)
+        return (await self._actor.load(AgreementState, id)).allowed(self._party)
 
     async def attachment(self, id: str, attachment_id: str) -> Block:
         ids = [each.id for each in (await self.get(id)).attachments]
@@ -153,13 +151,11 @@ class Agreements:
             raise Refused(f'{id} has no attachment "{attachment_id}". It has: {", ".join(ids) or "none"}.')
         return await archive.kept(self._client, attachment_id)
 
-    async def board(
-        self, *, authors: Sequence[str] = ("*",), limit: int = 100, before: str | None = None
-    ) -> list[Agreement]:
+    async def board(self, *, limit: int = 100, before: str | None = None) -> list[Agreement]:
         """The open requests and offers that this party can see, newest first."""
 
         def wanted(each: AgreementState) -> bool:
-            return self._party in each.invited or each.author == PERSON or matches(each.author, authors)
+            return self._party in each.invited or each.author == PERSON or matches(each.author, self._authors)
 
         return [
             _shown(each) for each in await self._actor.page(AgreementState, "board", limit, before, wanted)
@@ -177,7 +173,7 @@ class Agreements:
             raise InvalidInput(f"Only a chat can {verb}. Say which chat you act for (party=, or --as).")
 
     async def _permitted(self, id: str, name: str) -> AgreementState:
-        agreement = await archive.load(self._client, AgreementState, id)
+        agreement = await self._actor.load(AgreementState, id)
         agreement.check(self._party, name)
         return agreement
 
@@ -217,10 +213,18 @@ class Agreements:
             attachments=[*inherited, *act.attachments],
             lifetime=lifetime,
             opening=act,
-            wake=act.wake,
             **fields,
         )
+        check_room(agreement.attachments)
         return _shown(await self._actor.begin(agreement))
+
+
+class SkillAgreements(Agreements):
+    """With the choices that an author has made in `agreements()`."""
+
+    def __init__(self, ctx: ToolContext, allow: Sequence[str], person_approves_links: bool) -> None:
+        super().__init__(ctx)
+        self._authors, self._person_approves_links = allow, person_approves_links
 
 
 def _shown(agreement: AgreementState) -> Agreement:

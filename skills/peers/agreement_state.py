@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from .deals import PERSON, SYSTEM, Act, Attachment, Deal, Refused, digest
+from .deals import PERSON, Act, Attachment, Deal, Refused, digest
 from .reach import matches
 
 ANSWER_WITHIN = timedelta(days=30)
@@ -63,6 +63,11 @@ class Agreement(BaseModel):
     """The latest ones, oldest first."""
 
 
+def check_room(attachments: list[Attachment]) -> None:
+    if len(attachments) > ATTACHMENTS:
+        raise Refused(f"An agreement holds at most {ATTACHMENTS} attachments. Combine some.")
+
+
 def link_folder(one: str, other: str) -> str:
     return f"links/{digest(*sorted((one, other)))}"
 
@@ -71,8 +76,6 @@ class AgreementState(Deal, Agreement):
     noun: ClassVar[str] = "agreement"
 
     lifetime: timedelta | None = None
-    opening: Act
-    """The act that made it. A request goes back to its text when a claim comes to nothing."""
     passed_over: list[str] = Field(default_factory=list[str])
 
     @property
@@ -146,13 +149,10 @@ class AgreementState(Deal, Agreement):
         self._announce(self.opening, now, self.parties)
 
     def _apply(self, act: Act, now: datetime) -> None:
-        if len(self.attachments) + len(act.attachments) > ATTACHMENTS:
-            raise Refused(f"An agreement holds at most {ATTACHMENTS} attachments. Combine some.")
+        check_room([*self.attachments, *act.attachments])
         before = self.parties
         self.attachments += act.attachments
         self.note = None if act.name in ("claim", "counter") else act.text
-        if act.by != SYSTEM:
-            self.wake = act.wake
         match act.name:
             case "claim":
                 self.state, self.provider, self.awaiting = "proposed", act.by, self.buyer
@@ -219,4 +219,4 @@ class AgreementState(Deal, Agreement):
             # A flow starts work on "approved", which must happen once.
             about["state"] = "amended"
         facts = self.model_dump(mode="json", include=_FACTS - {hidden})
-        self._tell(chats, act.by, news, facts, {"agreement": about})
+        self._tell(chats, act, news, facts, {"agreement": about})

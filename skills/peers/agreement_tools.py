@@ -6,12 +6,13 @@ from typing import Any, Literal
 from ...agents import Skill, Tool, ToolContext, tool
 from ...protocol import Block
 from .acting import as_error_result
-from .agreement_calls import Agreements, Options
+from .agreement_calls import Agreements, Options, SkillAgreements
 from .agreement_state import Agreement
 from .deal_workflows import AgreementWorkflow, TaskWorkflow, publish
 from .deals import PERSON
 from .reach import check_allowed, patterns, recipients
 from .task_calls import Tasks
+from .task_prompts import trace
 
 _INSTRUCTIONS = (
     "You can make agreements with other chats, as buyer or as provider. One party proposes or claims; the "
@@ -191,6 +192,9 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
     """
     allow = patterns(allow)
 
+    def chosen(ctx: ToolContext) -> Agreements:
+        return SkillAgreements(ctx, allow, person_approves_links)
+
     @_tool
     async def claim_agreement(ctx: ToolContext, id: str, terms: str | None = None) -> Json:
         """Take up an open request or offer, on its terms or on your own. Its author then has to approve."""
@@ -204,7 +208,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
     @_tool
     async def approve_agreement(ctx: ToolContext, id: str) -> Json:
         """Accept terms that wait for your approval. The provider's work then starts."""
-        return await _result(Agreements(ctx).approve(id, needs_person=person_approves_links))
+        return await _result(chosen(ctx).approve(id))
 
     @_tool
     async def link_chats(ctx: ToolContext, to: str, reason: str, expires_in: Lifetime = None) -> Json:
@@ -212,9 +216,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
         if not person_approves_links:
             with as_error_result():
                 check_allowed(to.strip(), allow)
-        return await _result(
-            Agreements(ctx).link(to, reason, needs_person=person_approves_links, expires_in=expires_in)
-        )
+        return await _result(chosen(ctx).link(to, reason, expires_in=expires_in))
 
     @_tool
     async def list_agreements(
@@ -228,7 +230,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
         """
         with as_error_result():
             if which == "board":
-                found = await Agreements(ctx).board(authors=allow, limit=50, before=before)
+                found = await chosen(ctx).board(limit=50, before=before)
             else:
                 found = await Agreements(ctx).list(ended=which == "all", limit=50, before=before)
         return [_brief(each) | {"terms": each.terms[:200]} for each in found]
@@ -241,5 +243,5 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
         instructions=_INSTRUCTIONS + (f" You can approach: {', '.join(allow)}." if allow else ""),
         tools=[*(_opening_tools(allow) if allow else []), *answering, *working, *reading],
         workflows=[AgreementWorkflow, TaskWorkflow],
-        activities=[publish],
+        activities=[publish, trace],
     )

@@ -49,9 +49,13 @@ async def find(client: Wakeful, kind: type[D], id: str) -> D | None:
     return next((kind.model_validate(each) for each in saved.values()), None)
 
 
+def not_found(kind: type[Deal], id: str) -> Refused:
+    return Refused(f'There is no {kind.noun} "{id[:200]}". List the {kind.noun}s to see their ids.')
+
+
 async def load(client: Wakeful, kind: type[D], id: str) -> D:
     if (deal := await find(client, kind, id.strip())) is None:
-        raise Refused(f'There is no {kind.noun} "{id[:200]}". List the {kind.noun}s to see their ids.')
+        raise not_found(kind, id)
     return deal
 
 

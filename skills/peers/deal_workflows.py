@@ -2,24 +2,28 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...client import Wakeful, activity_client
 from . import archive
 from .agreement_state import AgreementState
 from .deals import SYSTEM, Act, Deal, Refused
+from .task_prompts import Fate, trace
 from .task_state import TaskState
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 _KINDS: dict[str, type[Deal]] = {"task": TaskState, "agreement": AgreementState}
 _ROLLOVER_EVENTS = 200
+_FIRST_LOOK = timedelta(seconds=2)
 _RETRY = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
 
@@ -76,8 +80,17 @@ class _Shell:
                 return deal.model_dump(mode="json", include={"id", "state"})
             elif self._history_is_long():
                 workflow.continue_as_new({"deal": deal.model_dump(mode="json"), "version": self._version})
+            elif (look_at := self._look_at()) and look_at <= workflow.now():
+                await self._look()
             else:
                 await self._until_there_is_work()
+
+    def _look_at(self) -> datetime | None:
+        """When to see to something outside, if ever."""
+        return None
+
+    async def _look(self) -> None:
+        pass
 
     def _changed(self) -> bool:
         return self._published < self._deal.revision
@@ -87,7 +100,7 @@ class _Shell:
         return info.get_current_history_length() >= _ROLLOVER_EVENTS or info.is_continue_as_new_suggested()
 
     async def _until_there_is_work(self) -> None:
-        due = self._deal.due
+        due = min(filter(None, (self._deal.due, self._look_at())), default=None)
         try:
             await workflow.wait_condition(
                 lambda: self._changed() or self._history_is_long(), timeout=due and due - workflow.now()
@@ -107,13 +120,18 @@ class _Shell:
             start_to_close_timeout=timedelta(seconds=60),
             retry_policy=_RETRY,
         )
+        await self._outlast(running)
+        del deal.outbox[:sent]
+        self._published, self._version = revision, version
+
+    async def _outlast(self, running: "asyncio.Task[T]") -> T:
+        """Cancelling the workflow ends the deal, and not the activity."""
         while not running.done():
             try:
                 await asyncio.shield(running)
             except asyncio.CancelledError:
-                deal.act(Act(name="cancel", by=SYSTEM, key="cancel"), workflow.now())
-        del deal.outbox[:sent]
-        self._published, self._version = revision, version
+                self._deal.act(Act(name="cancel", by=SYSTEM, key="cancel"), workflow.now())
+        return running.result()
 
     def _take(self, act: Json) -> None:
         self._deal.pass_time(workflow.now())
@@ -142,6 +160,34 @@ class TaskWorkflow(_Shell):
     @workflow.init
     def __init__(self, start: Json) -> None:
         super().__init__(TaskState, start)
+        assert isinstance(self._deal, TaskState)
+        self._task = self._deal
+        self._traced = ""
+        self._pause = _FIRST_LOOK
+        self._next_look: datetime | None = None
+
+    def _look_at(self) -> datetime | None:
+        if self._traced != self._task.prompt_id:
+            self._traced, self._pause = self._task.prompt_id, _FIRST_LOOK
+            self._next_look = workflow.now() + self._pause
+        return self._next_look
+
+    async def _look(self) -> None:
+        """Ever more rarely, so that a task which is queued for a month costs twenty looks."""
+        task, fate = self._task, Fate(state="pending")
+        running = workflow.start_activity(
+            trace,
+            args=[task.id, task.assignee, task.prompt_id, task.reminders],
+            start_to_close_timeout=timedelta(seconds=15),
+            retry_policy=RetryPolicy(maximum_attempts=1),
+        )
+        with suppress(ActivityError):
+            fate = Fate.model_validate(await self._outlast(running))
+        self._pause *= 2
+        self._next_look = workflow.now() + self._pause if fate.state == "pending" else None
+        if fate.state in ("closed", "lost") and self._traced == task.prompt_id:
+            name = "close" if fate.state == "closed" else "lose"
+            task.act(Act(name=name, by=SYSTEM, key=name, text=fate.reason), workflow.now())
 
     @workflow.run
     async def run(self, start: Json) -> Json:

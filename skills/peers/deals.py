@@ -28,13 +28,6 @@ def digest(*parts: object) -> str:
     return sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
-class Wake(BaseModel):
-    """How the prompts that follow from an act are paid for. See `wakes`."""
-
-    origin: str | None = None
-    counted: bool = False
-
-
 class Attachment(BaseModel):
     id: str
     title: str
@@ -48,7 +41,6 @@ class Act(BaseModel):
     """An act whose key has been seen is a retry, and changes nothing."""
     in_chat: bool = False
     """The party's own agent made it, and so need not be told of it."""
-    wake: Wake = Field(default_factory=Wake)
     text: str | None = None
     whole: str | None = None
     """Where the text is stored, if `text` is only its start."""
@@ -74,10 +66,15 @@ class Deal(BaseModel):
     parent: str | None = None
     """The agreement that it is under, and ends with."""
     created_at: datetime | None = None
+    opening: Act
+    """The act that made it."""
     revision: int = 0
     keys: list[str] = Field(default_factory=list[str])
-    wake: Wake = Field(default_factory=Wake)
     outbox: list[Notice] = Field(default_factory=list[Notice])
+
+    @property
+    @abstractmethod
+    def parties(self) -> list[str]: ...
 
     @property
     @abstractmethod
@@ -138,19 +135,20 @@ class Deal(BaseModel):
             self.act(Act(name="expire", by=SYSTEM, key="expire"), now)
 
     def _tell(
-        self, chats: list[str], by: str, text: str, facts: dict[str, Any], properties: dict[str, Any]
+        self, chats: list[str], act: Act, text: str, facts: dict[str, Any], properties: dict[str, Any]
     ) -> None:
         """`text` is ours. What a party wrote goes in `facts`, where quoting keeps it from passing as ours."""
         if not (chats := [chat for chat in chats if chat != PERSON]):
             return
         shown = json.dumps({name: fact for name, fact in facts.items() if fact}, ensure_ascii=False)
-        role = "agent" if self.wake.counted else "system"
+        # Only what a person or a script did is free of the self-wake budget. An agent can cause the rest.
+        role = "agent" if act.in_chat or act.by == SYSTEM else "system"
         self.outbox.append(
             Notice(
                 to=chats,
                 id=f"{self.id}-{digest(self.revision, text, shown)}",
                 text=f"{text}\n{shown}",
-                sender=Sender(role=role, name=f"{self.noun}s", id=by or None),
-                properties=properties | ({"origin": self.wake.origin} if self.wake.origin else {}),
+                sender=Sender(role=role, name=f"{self.noun}s", id=act.by or None),
+                properties=properties,
             )
         )

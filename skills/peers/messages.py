@@ -12,7 +12,7 @@ from . import archive
 from .acting import as_error_result
 from .agreement_state import AgreementState, link_folder
 from .deals import digest
-from .reach import check_allowed, check_exists, matches, patterns, recipients
+from .reach import check_allowed, check_exists, is_hidden, matches, patterns, recipients
 
 _MESSAGE_CHARS = 16_000
 _ENTRIES_READ = 20
@@ -33,9 +33,11 @@ async def _send(ctx: ToolContext, to: str, text: str, allow: Sequence[str]) -> s
     try:
         if to == ctx.chat_id:
             raise InvalidInput("That is this chat.")
-        if not matches(to, allow) and not await _linked(ctx, to):
+        if (is_hidden(to, ctx) or not matches(to, allow)) and await _linked(ctx, to):
+            await check_exists(ctx.client, to)
+        else:
             check_allowed(to, allow)
-        await check_exists(ctx.client, to)
+            await check_exists(ctx.client, to, ctx)
         # A prompt's id never runs twice, which is what makes a retry of the call harmless.
         await ctx.client.chat(to).send(
             text,
@@ -97,7 +99,7 @@ def messaging(allow: Sequence[str] = ()) -> Skill:
         """See what another chat is doing and the end of its conversation, without waking it."""
         with as_error_result():
             check_allowed(id := id.strip(), allow)
-            await check_exists(ctx.client, id)
+            await check_exists(ctx.client, id, ctx)
         chat, state, entries = ctx.client.chat(id), "closed", list[Entry]()
         with suppress(ChatNotFound):  # Temporal forgets a closed chat before the store does.
             state = (await chat.status()).state

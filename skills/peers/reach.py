@@ -1,12 +1,17 @@
 """Which chats an agent may write to."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from ...agents import Context
 from ...client import ChatNotFound, InvalidInput, Wakeful
 from .deals import PERSON, Refused
 
 RECIPIENTS = 100
+
+_CALLERS_PREFIX = re.compile("[0-9a-f]{32}:")
+"""How the gateway begins the id of a verified caller's chat."""
 
 
 def patterns(allow: Sequence[str]) -> list[str]:
@@ -25,9 +30,15 @@ def check_allowed(chat_id: str, allow: Sequence[str]) -> None:
         raise Refused(f'You may not reach chat "{chat_id}". You may reach: {", ".join(allow) or "none"}.')
 
 
-async def check_exists(client: Wakeful, chat_id: str) -> None:
+def is_hidden(chat_id: str, ctx: Context | None) -> bool:
+    """Whether it is another caller's. No pattern in `allow` lets one caller's chat reach another's."""
+    prefix = _CALLERS_PREFIX.match(chat_id)
+    return bool(ctx and ctx.caller is not None and prefix and not ctx.chat_id.startswith(prefix[0]))
+
+
+async def check_exists(client: Wakeful, chat_id: str, asker: Context | None = None) -> None:
     """Sending to an id starts its chat, so a misspelt one has to be caught first."""
-    if chat_id == PERSON or not await client.chat(chat_id).exists():
+    if chat_id == PERSON or is_hidden(chat_id, asker) or not await client.chat(chat_id).exists():
         raise ChatNotFound(f'There is no chat "{chat_id}". Check the id: only a started chat can be reached.')
 
 

@@ -43,11 +43,12 @@ class Tasks:
         id = f"task-{act.key}"
         if await archive.find(self._client, TaskState, id) is None:
             if agreement is not None:
-                terms = await archive.load(self._client, AgreementState, agreement)
+                terms = await self._actor.load(AgreementState, agreement)
                 terms.check(act.by, "assign")
                 if to != terms.provider:
                     raise Refused(f'Tasks under {terms.id} go to its provider, "{terms.provider}".')
-            await self._actor.check_other(to)
+            else:
+                await self._actor.check_other(to)
         agreement = agreement and agreement.strip()
         task = TaskState(
             id=id,
@@ -58,7 +59,7 @@ class Tasks:
             agreement=agreement,
             parent=agreement,
             within=allowed,
-            wake=act.wake,
+            opening=act.model_copy(update={"text": None}),
         )
         return await self._whole(await self._actor.begin(task))
 

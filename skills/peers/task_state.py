@@ -5,9 +5,12 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from .deals import PERSON, SYSTEM, Act, Deal
+from .deals import PERSON, Act, Deal
 
 REMINDERS = 2
+SKILL = "tasks"
+HELD = "held:"
+"""Before a task's id in the skill's state, once the chat has taken the task in."""
 
 _ASSIGNED = "You are assigned a task. End it with complete_task or fail_task."
 _REMINDED = (
@@ -45,8 +48,14 @@ class TaskState(Deal, Task):
     noun: ClassVar[str] = "task"
 
     within: timedelta
+    prompt_id: str = ""
+    """Of the latest prompt to its assignee."""
     stored: dict[str, str] = Field(default_factory=dict[str, str])
     """The fields that hold only the start of their text, each with where the whole is."""
+
+    @property
+    def parties(self) -> list[str]:
+        return [self.assigner, self.assignee]
 
     @property
     def ended(self) -> bool:
@@ -82,18 +91,18 @@ class TaskState(Deal, Task):
 
     def _begin(self, now: datetime) -> None:
         self.deadline = now + self.within
-        self._assign(_ASSIGNED)
+        self._assign(self.opening, _ASSIGNED)
 
     def _apply(self, act: Act, now: datetime) -> None:
         if act.name == "stall" and self.reminders < REMINDERS:
             self.reminders += 1
-            self._assign(_REMINDED.format(count=self.reminders, most=REMINDERS))
+            self._assign(act, _REMINDED.format(count=self.reminders, most=REMINDERS))
             return
         self.ended_at = now
         if act.name == "complete":
             self.state, self.deliverable = "completed", act.text
         else:
-            self.state, self.reason = "failed", _WHY.get(act.name) if act.by == SYSTEM else act.text
+            self.state, self.reason = "failed", act.text or _WHY.get(act.name)
         if act.whole:
             self.stored["deliverable" if act.name == "complete" else "reason"] = act.whole
         if not (act.by == self.assigner and act.in_chat):
@@ -101,11 +110,12 @@ class TaskState(Deal, Task):
             about = self.model_dump(include={"id", "state", "assignee", "agreement"})
             text = f"A task that you assigned has {'been completed' if act.name == 'complete' else 'failed'}."
             facts["task"] = self.description[:200]
-            self._tell([self.assigner], self.assignee, text, facts, {"task_result": about})
+            self._tell([self.assigner], act, text, facts, {"task_result": about})
 
-    def _assign(self, text: str) -> None:
+    def _assign(self, act: Act, text: str) -> None:
         facts = self.model_dump(
             mode="json", include={"id", "assigner", "agreement", "description", "deadline"}
         )
         about = self.model_dump(include={"id", "assigner", "agreement", "reminders"})
-        self._tell([self.assignee], self.assigner, text, facts, {"task": about})
+        self._tell([self.assignee], act, text, facts, {"task": about})
+        self.prompt_id = self.outbox[-1].id

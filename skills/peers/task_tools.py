@@ -12,13 +12,13 @@ from .agreement_state import AgreementState
 from .deal_workflows import TaskWorkflow, nudge, publish
 from .reach import check_allowed, patterns
 from .task_calls import Tasks
-from .task_state import Task, TaskState
+from .task_prompts import trace
+from .task_state import HELD, SKILL, Task, TaskState
 
 _INSTRUCTIONS = (
     "Others can assign tasks to you. End each with complete_task or fail_task: your ordinary replies do not "
     "reach the assigner. If a task has to wait, set an alarm before you end your turn."
 )
-_HELD = "held:"
 
 
 def _ended(task: Task, state: str, given: str) -> str:
@@ -88,16 +88,14 @@ async def _receive(ctx: Context, prompt: Prompt) -> None:
         return
     if task.ended:
         raise Blocked(f"{id} has ended, as {task.state}.")
-    held = await ctx.state.get(_HELD + id) or {
-        "alarms": [_name(each) for each in (await ctx.status()).alarms]
-    }
-    ctx.state.set(_HELD + id, held | {"round": round})
+    held = await ctx.state.get(HELD + id) or {"alarms": [_name(each) for each in (await ctx.status()).alarms]}
+    ctx.state.set(HELD + id, held | {"round": round})
 
 
 async def _report_stalls(ctx: Context) -> None:
     status: Status | None = None
-    for key, held in (await ctx.state.items(_HELD)).items():
-        task = await archive.load(ctx.client, TaskState, key.removeprefix(_HELD))
+    for key, held in (await ctx.state.items(HELD)).items():
+        task = await archive.load(ctx.client, TaskState, key.removeprefix(HELD))
         if task.ended:
             ctx.state.set(key, None)
             continue
@@ -152,7 +150,7 @@ def tasks(allow: Sequence[str] = ()) -> Skill:
             return f"Assigned as {(await Tasks(ctx).assign(to, description, within=within)).id}."
 
     return Skill(
-        "tasks",
+        SKILL,
         instructions=_INSTRUCTIONS + (f" You can assign tasks to: {', '.join(allow)}." if allow else ""),
         tools=[
             *([assign_task] if allow else []),
@@ -166,5 +164,5 @@ def tasks(allow: Sequence[str] = ()) -> Skill:
         on_idle=_report_stalls,
         on_close=_fail_open_tasks,
         workflows=[TaskWorkflow],
-        activities=[publish],
+        activities=[publish, trace],
     )

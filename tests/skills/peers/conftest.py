@@ -8,8 +8,8 @@ from temporalio.worker import Replayer
 
 from tests.support.histories import runs
 from tests.support.waiting import until
-from wakeful.agents import Agent
-from wakeful.skills import Agreements, Tasks, agreements, alarms, messaging, tasks
+from wakeful.agents import Agent, Skill
+from wakeful.skills import Agreements, Flow, FlowState, Tasks, agreements, alarms, messaging, tasks
 from wakeful.testing import ScriptedModel, call
 from wakeful.worker import sandbox
 
@@ -17,6 +17,9 @@ TEAM = ["team-*"]
 PEER = Agent("peer", skills=[messaging(TEAM), tasks(TEAM), agreements(TEAM), alarms()])
 TRUSTING = Agent("trusting", skills=[messaging(), agreements(TEAM, person_approves_links=False)])
 PLAIN = Agent("plain")
+GATED = Agent("gated", skills=[tasks(), Skill("door", gate=lambda prompt: "task" not in prompt.properties)])
+OPEN = Agent("open", skills=[messaging(["*"]), tasks(["*"]), agreements(["*"])])
+PARKED = Agent("parked", skills=[Flow(FlowState("idle", park=True)), tasks(), agreements()])
 
 
 class Team:
@@ -73,7 +76,7 @@ async def team(run):
     """Time skips. Afterwards the history of every task and agreement must replay."""
     made = Team()
     made.h = await run(
-        [PEER, TRUSTING, PLAIN], skipping=True, model=ScriptedModel(made.script), max_cached_workflows=50
+        [PEER, TRUSTING, PLAIN, GATED, OPEN, PARKED], skipping=True, model=ScriptedModel(made.script)
     )
     await made.open("team-a", "team-b")
     yield made

@@ -10,7 +10,7 @@ from tests.support.waiting import until
 from wakeful.agents import Agent
 from wakeful.client import InvalidInput, attachment
 from wakeful.skills import Agreements, Refused, agreements
-from wakeful.testing import ScriptedModel
+from wakeful.testing import ScriptedModel, call
 
 
 async def state_becomes(team, id, state):
@@ -22,9 +22,7 @@ async def state_becomes(team, id, state):
 
 async def test_the_marketplace_delivers_three_tasks_over_90_days(run):
     model = ScriptedModel(marketplace.script)
-    h = await run(
-        [marketplace.buyer, marketplace.provider], skipping=True, model=model, **marketplace.RESTARTABLE
-    )
+    h = await run([marketplace.buyer, marketplace.provider], skipping=True, model=model)
     agreement, reports = await marketplace.trade(h)
     assert [change.act for change in agreement.changes] == [
         "broadcast",
@@ -145,3 +143,30 @@ async def test_a_long_negotiation_rolls_over_and_a_repeated_act_counts_once(team
 
     for _ in range(2):  # The second meets a workflow that has completed.
         assert (await team.agreements("team-b").reject(made.id, key="no")).state == "rejected"
+
+
+async def test_a_claim_cannot_take_an_offer_past_the_limit_of_attachments(team):
+    pages = [attachment(f"Page {n}.".encode(), title=str(n)) for n in range(21)]
+    offer = await team.agreements("team-a").offer("Audits.", audience=["team-*"], attachments=pages[:20])
+    with pytest.raises(Refused, match="at most 20 attachments"):
+        await team.agreements("team-b").claim(offer.id, attachments=pages[20:])
+    assert await team.agreements("team-b").list() == []
+
+
+async def test_a_parked_flow_does_its_task_and_its_approved_agreement_and_parks_again(team):
+    await team.open("desk", agent="parked")
+
+    def work(request, facts):
+        if request.chat_id != "desk":
+            return None
+        name = "complete_task" if "description" in facts else "fulfil_agreement"
+        return call(name, id=facts["id"], deliverable="42")
+
+    team.react = work
+    task = await team.tasks("team-a").assign("desk", "Count.")
+    assert (await team.tasks().wait(task.id)).deliverable == "42"
+    made = await team.agreements("desk").propose("team-a", "A logo.", role="provider")
+    await team.do("team-a", "approve_agreement", id=made.id)
+    await state_becomes(team, made.id, "fulfilled")
+    await team.h.chat("desk").wait_until_idle(60)
+    assert (await team.h.chat("desk").skill_state("flow"))["state"] == "idle"

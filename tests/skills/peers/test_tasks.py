@@ -3,10 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.waiting import status_where, until
+from tests.support.waiting import status_where
 from wakeful.client import ChatNotFound, InvalidInput
 from wakeful.skills import Refused
-from wakeful.skills.peers import wakes
 from wakeful.testing import call
 
 
@@ -74,22 +73,29 @@ async def test_a_task_still_queued_fails_when_its_chat_closes(team):
     assert (await team.tasks().wait(task.id)).reason == "The chat closed with no result."
 
 
-async def test_the_deadline_ends_a_task_whose_chat_lacks_the_skill_or_is_terminated_or_paused(team):
+async def test_the_deadline_ends_a_task_whose_chat_is_paused(team):
+    chat = team.h.chat("team-a")
+    await chat.pause()
+    task = await team.tasks().assign("team-a", "Count.", within="PT2H")
+    await status_where(chat, lambda status: status.queued)
+    await team.h.advance(timedelta(hours=3))
+    assert (await team.tasks().wait(task.id)).reason == "Its deadline passed with no result."
+
+    await chat.resume()
+    assert not await team.heard("team-a"), "no turn is spent on a task that has ended"
+
+
+async def test_a_task_that_never_reaches_the_skill_fails_long_before_its_deadline(team):
     await team.open("plain", agent="plain")
+    await team.open("gated", agent="gated")
     for id in ("team-a", "team-b"):
         await team.h.chat(id).pause()
-    given = [await team.tasks().assign(id, "Count.", within="PT2H") for id in ("plain", "team-a", "team-b")]
-    await team.hears("plain", "task")
-    for id in ("team-a", "team-b"):
-        await status_where(team.h.chat(id), lambda status: status.queued)
+    given = [await team.tasks().assign(id, "Count.") for id in ("plain", "gated", "team-a", "team-b")]
+    queued = [await status_where(team.h.chat(id), lambda s: s.queued) for id in ("team-a", "team-b")]
+    await team.h.chat("team-a").withdraw(queued[0].queue[0])
     await team.h.client.temporal.get_workflow_handle("team-b").terminate()
-    await team.h.advance(timedelta(hours=3))
-    assert {(await team.tasks().wait(task.id)).reason for task in given} == {
-        "Its deadline passed with no result."
-    }
-
-    await team.h.chat("team-a").resume()
-    assert not await team.heard("team-a"), "no turn is spent on a task that has ended"
+    for task, why in zip(given, ("tasks() skill", "as blocked", "as withdrawn", "chat closed"), strict=True):
+        assert why in (await team.tasks().wait(task.id)).reason
 
 
 async def test_cancelling_its_workflow_fails_a_task_visibly(team):
@@ -152,9 +158,8 @@ async def test_bad_input_and_strangers_change_nothing(team):
     assert await team.tasks().list(ended=True) == [task]
 
 
-async def test_tasks_from_outside_never_stall_on_the_self_wake_budget(team):
-    for id in ("team-a", "team-b"):
-        await team.h.chat(id).configure(max_self_wakes=1)
+async def test_a_scripts_tasks_never_stall_on_the_self_wake_budget(team):
+    await team.h.chat("team-b").configure(max_self_wakes=1)
     team.react = completing
     for _ in range(3):
         task = await team.tasks("team-a").assign("team-b", "Count.")
@@ -162,22 +167,17 @@ async def test_tasks_from_outside_never_stall_on_the_self_wake_budget(team):
     await team.hears("team-a", "task_result", 3)
 
 
-async def test_an_agent_that_assigns_a_task_for_each_result_is_stopped(team, monkeypatch):
-    monkeypatch.setattr(wakes, "FREE_ACTS", 2)
-    for id in ("team-a", "team-b"):
-        await team.h.chat(id).configure(max_self_wakes=1)
+async def test_an_agents_tasks_count_as_self_wakes_and_one_past_the_budget_fails_visibly(team):
+    await team.h.chat("team-b").configure(max_self_wakes=2)
     team.react = lambda request, facts: (
-        completing(request, facts) or call("assign_task", to="team-b", description="Again.")
+        completing(request, facts)
+        or (
+            None if "reason" in facts else call("assign_task", to="team-b", description="Again.", within=3600)
+        )
     )
     await team.do("team-a", "assign_task", to="team-b", description="Count.")
     await status_where(team.h.chat("team-b"), lambda status: status.steering and status.state == "idle")
-    await team.h.chat("team-a").wait_until_idle(60)
-    await team.h.advance(timedelta(days=2))
-    await until(lambda: _none_open(team))
-    await status_where(team.h.chat("team-a"), lambda status: status.steering and status.state == "idle")
-    # The first, two free ones, one on the assignee's budget, and one that waited until its deadline.
-    assert [task.state for task in await team.tasks().list(ended=True)] == ["failed", *["completed"] * 4]
-
-
-async def _none_open(team):
-    return not await team.tasks().list()
+    await team.h.advance(timedelta(hours=2))
+    told = await team.hears("team-a", "task_result", 3)
+    assert [each.properties["task_result"]["state"] for each in told] == ["completed", "completed", "failed"]
+    assert [(await team.h.chat(id).status()).self_wakes for id in ("team-a", "team-b")] == [3, 2]

@@ -71,7 +71,10 @@ def test_a_partys_text_cannot_pass_for_the_notices_own():
 
 
 def test_stopping_twice_before_a_reminder_arrives_uses_up_only_that_one():
-    task = TaskState(id="t", assigner=PERSON, assignee="p", description="Count.", within=timedelta(days=1))
+    opening = Act(name="assign", by=PERSON, key="0")
+    task = TaskState(
+        id="t", assigner=PERSON, assignee="p", description="Count.", within=timedelta(days=1), opening=opening
+    )
     task.begin(NOW)
     for key in "ab":
         task.act(Act(name="stall", by=SYSTEM, key=key, round=0), NOW)
