@@ -59,9 +59,8 @@ class Path:
                 omitted, edit = omitted | dict.fromkeys(entry.entries, entry.keep), edit + entry.id
         entries = self.entries + new
         if omitted is not self.omitted:
-            tokens = sum(
-                omitted[e.id] // CHARS_PER_TOKEN if e.id in omitted else estimate_tokens(e) for e in entries
-            )
+            sizes = ((estimate_tokens(each), omitted.get(each.id)) for each in entries)
+            tokens = sum(size if kept is None else min(size, kept // CHARS_PER_TOKEN) for size, kept in sizes)
         memory = self.memory + sum(_BYTES_PER_ENTRY + len(to_json(blocks_of(entry))) for entry in new)
         rendered = list(self.rendered) if edit == self.edit else []
         return replace(

@@ -29,7 +29,8 @@ from .tool_search import on_offer
 _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 600
 _FAILURES_BEFORE_FALLBACK = 3
-_MOST_REPAIRS = 6
+_MOST_REPAIRS = 12
+_NO_ROOM = "Use fewer tools or less context."
 
 
 async def run_step(runtime: Runtime, request: StepRequest) -> StepResult:
@@ -46,6 +47,8 @@ class _Step:
         self.scope = scope
         self.runtime = scope.runtime
         self.agent = scope.served.agent
+        self._trials: list[list[Entry]] = []
+        self._refusal: Failure | None = None
 
     async def run(self) -> StepResult:
         ledger, scope = self.ledger, self.scope
@@ -62,11 +65,9 @@ class _Step:
             try:
                 return await self._answer(setup)
             except ModelError as error:
-                if result := await self._recover(error):
+                if result := await self._recover(error, setup):
                     return result
-        message = (
-            "The request does not fit the model's context, even compacted. Use fewer tools or less context."
-        )
+        message = f"The request does not fit the model's context, even compacted. {_NO_ROOM}"
         return await ledger.end(Ending("failed", error=Failure(kind="context_overflow", message=message)))
 
     async def _before_step(self) -> Ending | None:
@@ -117,7 +118,11 @@ class _Step:
             model=chosen,
             chat_id=scope.chat_id,
         )
-        response = await self._respond(model, request)
+        blind = repairs.hides(ledger.trial, ledger.path, ledger.turn.lead)
+        response = await self._respond(model, request, shown=not blind)
+        if blind:
+            scope.usage += response.usage
+            return await ledger.end(Ending("failed", error=self._refusal), ledger.trial)
         if response.stop_reason == "model_context_window_exceeded":
             scope.usage += response.usage
             raise ModelError("context_overflow", "The model's context window is full.")
@@ -130,7 +135,7 @@ class _Step:
         calls, errors = await plan_calls(scope, answer, [tool["name"] for tool in setup["tools"]])
         return await ledger.go_on(new, answer, calls, errors)
 
-    async def _respond(self, model: Model, request: ModelRequest) -> ModelResponse:
+    async def _respond(self, model: Model, request: ModelRequest, *, shown: bool) -> ModelResponse:
         stream, turn = self.ledger.stream, self.ledger.turn
         streamed = False
 
@@ -138,7 +143,7 @@ class _Step:
             nonlocal streamed
             if isinstance(stream.error, Superseded):
                 raise stream.error
-            if text:
+            if text and shown:
                 streamed |= kind == "text"
                 delta = TextDelta if kind == "text" else ThinkingDelta
                 stream.add(delta(turn=turn.number, step=turn.step, text=scrub(text)))
@@ -160,7 +165,7 @@ class _Step:
             on_delta("text", response.text)
         return response
 
-    async def _recover(self, error: ModelError) -> StepResult | None:
+    async def _recover(self, error: ModelError, setup: Json) -> StepResult | None:
         """Returns the turn's end, or None to ask again now. Raises to have Temporal retry the step."""
         ledger = self.ledger
         message = clip(self.runtime.mask.text(scrub(error.message)), 2_000)
@@ -169,26 +174,26 @@ class _Step:
         await ledger.restart_stream()
         on_trial, ledger.trial = bool(ledger.trial), []
         if error.kind == "context_overflow":
-            return await self._make_room(failure)
-        if error.kind == "invalid_request" and not on_trial:
-            if omission := repairs.omit_new(ledger.path, message, long_text=False):
-                return await ledger.end(Ending("failed", error=failure), [omission])
-            # The cause may lie elsewhere, so this stands only if the request then works.
-            if omission := repairs.omit_old(ledger.path, message):
-                ledger.trial = [omission]
-                return None
-        if error.kind == "invalid_request":
-            omission = repairs.omit_new(ledger.path, message, long_text=True)
-            return await ledger.end(Ending("failed", error=failure), [omission] if omission else [])
-        return await self._retry(failure, error.retry_after)
+            return await self._make_room(failure, repairs.room_beside(setup, message))
+        if error.kind != "invalid_request":
+            return await self._retry(failure, error.retry_after)
+        if not on_trial:
+            self._refusal, self._trials = failure, repairs.trials(ledger.path, message)
+        if not self._trials:
+            return await ledger.end(Ending("failed", error=self._refusal))
+        ledger.trial = self._trials.pop(0)
+        return None
 
-    async def _make_room(self, failure: Failure) -> StepResult | None:
+    async def _make_room(self, failure: Failure, room: float) -> StepResult | None:
         ledger = self.ledger
-        if self.agent.compaction and await self._compact(self.agent.compaction, forced=True):
+        if room <= 0:
+            message = f"The system prompt and tools alone do not fit. {_NO_ROOM} {failure.message}"
+            return await ledger.end(Ending("failed", error=failure.model_copy(update={"message": message})))
+        omission = repairs.omit_new(ledger.path, failure.message)
+        in_vain = omission is not None and repairs.newest_tokens(ledger.path) > room
+        if not in_vain and self.agent.compaction and await self._compact(self.agent.compaction, forced=True):
             return None
-        omission = repairs.omit_new(ledger.path, failure.message, long_text=True)
-        # An answer to a prompt that the model has not seen whole would only look like an answer.
-        if omission is None or ledger.turn.lead in omission.entries:
+        if omission is None or repairs.hides([omission], ledger.path, ledger.turn.lead):
             return await ledger.end(Ending("failed", error=failure), [omission] if omission else [])
         await ledger.save([omission])
         return None

@@ -112,7 +112,7 @@ async def test_a_refusal_is_not_retried_and_does_not_follow_the_chat(run, api):
 
 
 async def test_a_refused_image_fails_its_turn_and_is_not_sent_again(run, api):
-    h = await run(clerk, ["A dot.", "Fine."])
+    h = await run(clerk, ["A dot.", "I see no picture.", "Fine."])
     chat = h.chat()
     await chat.ask(["Good", attachment(PNG, media_type="image/png")])
     failed = await chat.ask(["Bad", attachment(b"not a picture", media_type="image/png")])
