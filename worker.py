@@ -3,6 +3,8 @@
 import sys
 
 if __name__ == "__main__":
+    if not sys.flags.safe_path:
+        del sys.path[0]  # Or this folder's `models`, `agents` and `store` would hide a user's.
     from wakeful.cli import main
 
     sys.argv[1:1] = ["worker"]

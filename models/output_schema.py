@@ -11,10 +11,22 @@ def output_format(schema: Json) -> Json:
     try:
         strict = transform_schema(schema)
         _refuse_open_objects(strict, "output")
+        _restore_order(strict)
     except (ValueError, TypeError, AttributeError) as error:
         message = f"The model cannot follow this output_schema. {error}"
         raise ModelError("invalid_request", message) from None
     return {"type": "json_schema", "schema": strict}
+
+
+def _restore_order(schema: Json) -> None:
+    """The model writes fields in order. Temporal sorts keys, but `required` keeps the author's order."""
+    if properties := schema.get("properties"):
+        first = {name: properties[name] for name in schema.get("required", ()) if name in properties}
+        schema["properties"] = first | properties
+    named = (*schema.get("properties", {}).values(), *schema.get("$defs", {}).values())
+    for child in (*named, *schema.get("anyOf", ()), *schema.get("allOf", ()), schema.get("items")):
+        if child:
+            _restore_order(child)
 
 
 def _refuse_open_objects(schema: Json, name: str) -> None:
