@@ -41,9 +41,8 @@ def hide_cards(prompt: Prompt) -> list[dict]:
 
 
 def tell_supervisor(approval: Approval) -> None:
-    print(
-        f"{approval.tool} {approval.arguments} waits for: wakeful decide {approval.chat_id} {approval.call_id}"
-    )
+    print(f"{approval.tool} {approval.arguments} waits. To allow it:")
+    print(f"wakeful decide {approval.chat_id} {approval.call_id} --approve")
 
 
 support = Agent(
