@@ -23,12 +23,17 @@ class Wake:
     properties: dict[str, Any] = field(default_factory=dict[str, Any])
 
     @property
+    def _news(self) -> dict[str, Any]:
+        """A gateway's caller can set properties, which must not open every tool. It cannot set its role."""
+        return self.properties if self.sender and self.sender.role in ("agent", "system") else {}
+
+    @property
     def is_task(self) -> bool:
-        return bool(self.properties.get("task"))
+        return bool(self._news.get("task"))
 
     @property
     def is_approved_agreement(self) -> bool:
-        agreement = self.properties.get("agreement")
+        agreement = self._news.get("agreement")
         return isinstance(agreement, dict) and cast(dict[str, Any], agreement).get("state") == "approved"
 
 

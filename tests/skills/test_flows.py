@@ -9,6 +9,7 @@ from wakeful.agents import Agent, ToolError, tool
 from wakeful.skills import Flow, FlowState, Route, Tasks, alarms, tasks
 
 TASK = {"task": {"id": "t1"}}
+PEERS = {"role": "system"}
 
 
 def draft(good: bool = True) -> str:
@@ -86,7 +87,11 @@ async def test_a_parked_state_swallows_no_task_or_approved_agreement(run, api, p
     flow = Flow(FlowState("idle", park=True, on_wake=[Route("idle")]))
     chat = (await run(agent(flow))).chat()
     assert (await chat.ask("News", properties={"agreement": {"state": "proposed"}})).text == ""
-    assert (await chat.ask("call publish", properties=properties)).text == "Result: Published."
+    assert (await chat.ask("call publish", properties=properties)).text == "", (
+        "a person cannot pose as a peer"
+    )
+    await chat.ask("Do it", properties=properties, sender=PEERS)
+    assert "publish" in offered(api.requests[-1])
     assert await settled(flow, chat) == "idle"
     assert (await chat.ask("Hello")).text == ""
 
@@ -112,9 +117,9 @@ async def test_an_authors_route_for_a_task_goes_before_the_default(run, api):
         FlowState("work", tools=["draft"]),
     )
     chat = (await run(agent(flow))).chat()
-    await chat.ask("Do it", properties=TASK)
+    await chat.ask("Do it", properties=TASK, sender=PEERS)
     assert offered(api.requests[-1]) == ["draft"]
-    await chat.ask("And this", properties=TASK)
+    await chat.ask("And this", properties=TASK, sender=PEERS)
     assert "publish" in offered(api.requests[-1])
     assert await settled(flow, chat) == "work"
 
@@ -135,7 +140,7 @@ async def test_the_alarms_and_jobs_of_assigned_work_wake_a_parked_chat(run, api)
 
     flow = Flow(FlowState("idle", park=True))
     chat = (await run(agent(flow, slow), script)).chat()
-    await chat.ask("Do it", properties=TASK)
+    await chat.ask("Do it", properties=TASK, sender=PEERS)
     await status_where(chat, lambda status: status.turns == 2)
     assert "Look again" in str(api.requests[-1]["messages"][-1])
     finish.set()
@@ -150,7 +155,7 @@ async def test_the_alarms_and_jobs_of_assigned_work_wake_a_parked_chat(run, api)
 
 async def test_resume_carries_on_assigned_work_that_failed(run):
     chat = (await run(agent(Flow(FlowState("idle", park=True))), [HttpError(403), "Done."])).chat()
-    await chat.ask("Do it", properties=TASK)
+    await chat.ask("Do it", properties=TASK, sender=PEERS)
     await chat.resume()
     assert (await status_where(chat, lambda status: status.turns == 2)).last_reply.text == "Done."
 
