@@ -94,7 +94,7 @@ class Asking:
                     raise
                 # An update that no worker has accepted is not recorded, but a signal is.
                 await self._signal()
-                raise NoWorker(f'{error} Prompt "{self._id}" is queued, and will run then.') from None
+                raise self._queued(error) from None
         self._unsent, self._accepted, self._handle = None, True, handle
         result = await handle.result()
         self._handle = None
@@ -124,14 +124,31 @@ class Asking:
 
     async def _signal(self) -> None:
         await signal_with_start(self._connection, self._chat_id, self._start, "prompt", self._unsent)
-        self._unsent, self._accepted = None, True
+        self._unsent = None
+
+    async def _signal_for_a_worker(self) -> None:
+        """In place of an update that Temporal refused. Like one, it raises if there is no worker."""
+        await self._signal()
+        try:
+            await self._connection.served(self._until_one_polls())
+        except NoWorker as error:
+            raise self._queued(error) from None
+        self._accepted = True
+
+    async def _until_one_polls(self) -> None:
+        with suppress(RPCError):
+            while not await self._connection.has_worker():  # noqa: ASYNC110 - Temporal has no event for it
+                await asyncio.sleep(1)
+
+    def _queued(self, error: NoWorker) -> NoWorker:
+        return NoWorker(f'{error} Prompt "{self._id}" is queued, and will run then.')
 
     async def _after(self, error: RPCError) -> Reply | None:
         if error.status not in _PASSING:
             self._handle = None
         if error.status in _FULL:
             if self._unsent is not None:
-                await self._signal()
+                await self._signal_for_a_worker()
             return await self._query()
         if is_not_running(error):
             return None if self._unsent is not None else await self._from_closed_chat()
@@ -139,7 +156,7 @@ class Asking:
             raise error
         # The SDK retries both of these, and raises if the outage lasts.
         if self._unsent is not None:
-            await self._signal()
+            await self._signal_for_a_worker()
         elif not self._accepted:
             await self._connection.temporal.get_workflow_handle(self._chat_id).describe()
             self._accepted = True

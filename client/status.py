@@ -37,6 +37,11 @@ async def _query(connection: Connection, chat_id: str, reject: QueryRejectCondit
                 f'Workflow "{chat_id}" gave no status. Is it a chat? {clip(error.message, 300)}'
             ) from None
         except RPCError as error:
+            if "failed state" in error.message:
+                raise Unavailable(
+                    f'Chat "{chat_id}" has no status until a worker completes its workflow task. After a '
+                    "worker's crash that passes by itself; if it lasts, read the worker's log."
+                ) from None
             if error.status not in _UNANSWERED:
                 raise
             raise NoWorker(

@@ -88,6 +88,14 @@ async def test_with_no_worker_ask_says_so_and_the_prompt_is_not_lost(run, tempor
     assert (await h.chat(id).reply("p")).text == "Hi"
 
 
+async def test_with_no_worker_asks_past_ten_in_flight_say_so_too(temporal):
+    async with connect(temporal, task_queue=secrets.token_hex(4), worker_timeout=1) as wakeful:
+        chat = wakeful.chat(secrets.token_hex(4))
+        async with asyncio.timeout(60):
+            errors = await asyncio.gather(*(chat.ask("Hi") for _ in range(12)), return_exceptions=True)
+    assert {(type(error), "is queued" in str(error)) for error in errors} == {(NoWorker, True)}
+
+
 async def test_with_no_server_connect_names_the_address(monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", address := f"127.0.0.1:{free_port()}")
     with pytest.raises(Unavailable, match=f"Cannot reach Temporal at {address}"):
