@@ -14,15 +14,16 @@ from temporalio.converter import (
     PayloadCodec,
 )
 
+from ..protocol.wire import ENCRYPTED
 from ..store.errors import WrongKey
 from ..store.keys import Keys, missing_key
 from .settings import Settings
 
-_ENCODING = b"binary/wakeful-encrypted"
+_DAMAGED = b"binary/wakeful-damaged"
 
 
 def _is_sealed(payload: Payload) -> bool:
-    return payload.metadata.get("encoding") == _ENCODING
+    return payload.metadata.get("encoding") == ENCRYPTED
 
 
 class _Codec(PayloadCodec):
@@ -31,7 +32,7 @@ class _Codec(PayloadCodec):
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         sealed = (self._keys.seal(payload.SerializeToString()) for payload in payloads)
-        return [Payload(metadata={"encoding": _ENCODING}, data=data) for data in sealed]
+        return [Payload(metadata={"encoding": ENCRYPTED}, data=data) for data in sealed]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [self._opened(payload) if _is_sealed(payload) else payload for payload in payloads]
@@ -44,7 +45,7 @@ class _Codec(PayloadCodec):
             # payload, so that goes on to be rejected like any malformed input.
             if self._keys.lacks(payload.data):
                 raise
-            return payload
+            return Payload(metadata={"encoding": _DAMAGED}, data=payload.data)
 
 
 class _Keyless(DefaultPayloadConverter):

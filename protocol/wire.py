@@ -19,6 +19,9 @@ from . import limits
 
 Json = dict[str, Any]
 
+ENCRYPTED = b"binary/wakeful-encrypted"
+"""The encoding of a payload that only a key opens."""
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 

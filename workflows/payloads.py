@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
+from ..protocol.wire import ENCRYPTED
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -23,6 +25,11 @@ def raw_input(method: F) -> F:
 
 
 def decode(args: Sequence[Any]) -> list[Any]:
+    if any(isinstance(arg, RawValue) and arg.payload.metadata.get("encoding") == ENCRYPTED for arg in args):
+        # Were it rejected, a worker that has the key would take it on replay, and never match the history.
+        raise RuntimeError(
+            "An input is encrypted. Give this worker the WAKEFUL_ENCRYPTION_KEYS of its sender."
+        )
     converter = workflow.payload_converter()
     try:
         values = [converter.from_payload(arg.payload) if isinstance(arg, RawValue) else arg for arg in args]

@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 
 from tests.support.histories import runs
-from tests.support.waiting import status_where
+from tests.support.waiting import status_where, until
 from wakeful.agents import Agent, tool
 from wakeful.client import StoreError, connect
 from wakeful.client.codec import data_converter
@@ -85,3 +85,21 @@ async def test_a_chat_runs_on_through_a_rotation(temporal, dev_server, wakeful, 
                     await client.chat(chat.id).status()
         found = json.loads((await wakeful("doctor", "--json", **environment)).output)
         assert [each["check"] for each in found if not each["ok"]] == ["store"]
+
+
+async def test_an_encrypted_prompt_waits_for_a_worker_that_has_keys(temporal, tmp_path):
+    db = f"sqlite:///{tmp_path}/store.db"
+    async with harness(AGENT, model=script, temporal=temporal, db=db) as h:
+        await (chat := h.chat()).ask("one")
+        [sealed] = await data_converter(keys=OLD).encode(["two"])
+        await (stock := temporal.get_workflow_handle(chat.id)).signal("prompt", RawValue(sealed))
+
+        async def failures():
+            events = (await stock.fetch_history()).events
+            return "".join(each.workflow_task_failed_event_attributes.failure.message for each in events)
+
+        assert "WAKEFUL_ENCRYPTION_KEYS" in await until(failures)
+    settings = {"encryption_keys": OLD, "task_queue": h.settings.task_queue}
+    async with harness(AGENT, model=script, temporal=temporal, db=db, settings=settings) as h:
+        assert (await h.chat(chat.id).ask("three")).text == "three swordfish"
+        assert (await h.chat(chat.id).status()).turns == 3
