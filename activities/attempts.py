@@ -63,6 +63,11 @@ async def attempting(chat_id: str, **context: object) -> AsyncGenerator[None]:
                 raise try_again(str(error), "store_unavailable") from None
             except Superseded:
                 raise try_again("A newer attempt has taken over.", "superseded") from None
+            except asyncio.CancelledError:
+                # Temporal has dropped the attempt, or the worker is stopping. Neither needs a traceback.
+                if (why := activity.cancellation_details()) is None or why.cancel_requested:
+                    raise
+                raise try_again("The attempt was given up on.", "abandoned") from None
     finally:
         if beating is not None:
             beating.cancel()

@@ -61,7 +61,8 @@ class Path:
         if omitted is not self.omitted:
             sizes = ((estimate_tokens(each), omitted.get(each.id)) for each in entries)
             tokens = sum(size if kept is None else min(size, kept // CHARS_PER_TOKEN) for size, kept in sizes)
-        memory = self.memory + sum(_BYTES_PER_ENTRY + len(to_json(blocks_of(entry))) for entry in new)
+        # Content is held twice: as data, and as the JSON of a request.
+        memory = self.memory + sum(_BYTES_PER_ENTRY + 2 * len(to_json(blocks_of(entry))) for entry in new)
         rendered = list(self.rendered) if edit == self.edit else []
         return replace(
             self,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..models.interface import Message
+from ..models.messages import Messages
 from ..protocol.content import Block, text_block, text_of
 from ..protocol.transcript import AnswerEntry, Entry, PromptEntry, ToolResult
 from .tags import inert_blocks, tagged
@@ -29,7 +30,7 @@ def blocks_of(entry: Entry) -> list[Block]:
 class Rendering:
     prefix: str
     count: int = 0
-    messages: list[Message] = field(default_factory=list[Message])
+    messages: Messages = field(default_factory=Messages)
 
     def advanced(self, entries: list[Entry], omitted: dict[str, int]) -> "Rendering":
         """Earlier messages are shared and never changed, which is also what keeps the prompt cache valid."""
@@ -47,7 +48,7 @@ class Rendering:
                     _say(messages, [tagged("summary", entry.text)])
                 case "omission":
                     pass
-        return Rendering(self.prefix, len(entries), messages)
+        return Rendering(self.prefix, len(entries), Messages(messages, self.messages))
 
 
 def _shortened(blocks: list[Block], keep: int | None) -> list[Block]:

@@ -119,7 +119,7 @@ class AnthropicModel(Model):
             "max_tokens": self._max_tokens,
             **{field: value for field, value in optional.items() if value},
             **self._extra_body,
-            "messages": list(request.messages),
+            "messages": request.messages,
             "stream": True,
         }
 

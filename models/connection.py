@@ -16,6 +16,7 @@ from ..protocol.wire import Json
 from .assembly import Assembly
 from .failures import sort_failure
 from .interface import ModelError, ModelResponse, OnDelta
+from .messages import Messages
 
 Client = AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex
 
@@ -48,7 +49,7 @@ class Connection:
                 "/v1/messages",
                 cast_to=object,
                 content=_encode(body) if self._takes_bytes else None,
-                body=None if self._takes_bytes else body,
+                body=None if self._takes_bytes else body | {"messages": list(body["messages"])},
                 options={"timeout": self._timeout},
                 stream=True,
                 stream_cls=_Events,
@@ -68,8 +69,11 @@ class Connection:
 
 
 def _encode(body: Json) -> bytes:
+    rest = dict(body)
+    messages = rest.pop("messages")
     try:
-        return to_json(body, inf_nan_mode="null")
+        encoded = (messages if isinstance(messages, Messages) else Messages(messages)).json()
+        return b'%b,"messages":%b}' % (to_json(rest, inf_nan_mode="null")[:-1], encoded)
     except ValueError as error:
         raise ModelError("invalid_request", f"The request cannot be written as JSON: {error}") from None
 
