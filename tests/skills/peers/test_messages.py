@@ -23,6 +23,15 @@ async def test_a_message_reaches_whom_it_can_and_the_result_says_who(team):
     assert not await team.h.chat("team-x").exists()
 
 
+async def test_neither_a_message_nor_news_starts_a_deleted_chat_again(team):
+    made = await team.agreements("team-a").propose("team-b", "A logo.")
+    await team.hears("team-b", "agreement")
+    await team.h.chat("team-b").delete()
+    assert "There is no chat" in (await team.do("team-a", "send_message", to=["team-b"], text="Hi.")).text
+    await team.agreements("team-a").revoke(made.id)
+    assert (await team.h.client.temporal.get_workflow_handle("team-b").describe()).close_time
+
+
 async def test_a_retried_call_sends_each_message_once(team, monkeypatch):
     send, sent = Chat.send, []
 
