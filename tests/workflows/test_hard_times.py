@@ -80,7 +80,7 @@ async def test_a_worker_on_the_wrong_store_neither_fails_the_chat_nor_loses_its_
             raise ConnectionError("down")
         heard.append(turn.text)
 
-    h = await run(Agent("a", on_reply=deliver), echo, skipping=True, settings={"rollover_events": 1000})
+    h = await run(Agent("a", on_reply=deliver), echo, skipping=True)
     chat, right = h.chat(), h.settings.db
     await chat.ask("one")
     await event_where(chat, "warning")

@@ -34,7 +34,12 @@ def stash_if_bulky(chat: ChatState, input: PromptInput | ReminderInput) -> None:
 
 
 def after_rollover(chat: ChatState) -> ChatState:
-    """Find again what was too large for history, and had to cross because the store was down."""
+    """Find again what the store does not have yet: outcomes, and content that is too large for history."""
+    for note in chat.outbox.notes.values():
+        if note.type == "prompt_dropped":
+            chat.replies[note.reply.prompt_id] = note.reply
+        elif note.type == "turn_ended":
+            chat.replies |= {id: note.reply.to(id) for id in note.prompt_ids}
     for inputs in (chat.inbox.joining, chat.inbox.queue, chat.inbox.reminders):
         for input in inputs.values():
             stash_if_bulky(chat, input)
@@ -76,7 +81,13 @@ def ask(chat: ChatState, asked: Prompt | ById, id: str) -> None:
 def answer(chat: ChatState, id: str) -> Reply | None:
     if error := chat.unanswerable.get(id):
         return Reply(prompt_id=id, outcome="failed", error=error)
-    return chat.replies.get(id)
+    reply = chat.replies.get(id)
+    # The id may have run before. The chore that is about to write this down would bring that reply.
+    if reply and reply.outcome == "withdrawn" and chat.inquiries.retry_at is None:
+        unsent = (note for key, note in chat.outbox.notes.items() if key not in chat.outbox.riding)
+        if any(note.type == "prompt_dropped" and note.reply.prompt_id == id for note in unsent):
+            return None
+    return reply
 
 
 def steer(chat: ChatState, prompt: PromptInput) -> None:

@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 from tests.support.simulation import LOST, rolled_over
 from wakeful.protocol import limits
 from wakeful.protocol.chores import ChoreRequest, ChoreResult, Policy
+from wakeful.protocol.controls import ById
 from wakeful.protocol.effects import Wait
 from wakeful.protocol.jobs import JOB_APPROVALS, JOB_ENDED
-from wakeful.protocol.prompts import Failure, Reply
+from wakeful.protocol.prompts import Failure, Prompt, Reply
 from wakeful.protocol.status import Job
 from wakeful.protocol.wire import json_size
 from wakeful.protocol.work import Call, CallResult, StepResult, TurnRef
-from wakeful.workflows.state import calls, chores, jobs, plan, signals, turns, view
+from wakeful.workflows.state import calls, chores, jobs, plan, prompts, signals, turns, view
 from wakeful.workflows.state.chat import ChatState
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -131,6 +132,25 @@ def test_the_replies_of_many_steered_duplicates_fit_in_a_steps_result():
     assert json_size(result.wire()) < PAYLOAD_LIMIT
     assert [reply.truncated for reply in result.dropped] == [True] * limits.JOINING
     assert StepResult(turn=turn, state="running", dropped=old[:1]).dropped == old[:1]
+
+
+def test_a_withdrawal_that_the_store_has_not_had_yet_can_be_asked_for_after_a_rollover():
+    chat = new_chat()
+    send(chat, "prompt", {"id": "p", "content": "Go"})
+    send(chat, "withdraw", "p")
+    chat = rolled_over(chat)
+    prompts.ask(chat, ById(id="p"), "p")
+    act(chat)
+    assert prompts.answer(chat, "p").outcome == "withdrawn"
+
+
+def test_an_id_that_has_run_gets_its_saved_reply_even_from_a_chat_that_is_closing():
+    chat, saved = new_chat(), Reply(prompt_id="p", outcome="completed")
+    send(chat, "close")
+    prompts.ask(chat, Prompt(content="Again"), "p")
+    assert prompts.answer(chat, "p") is None
+    chores.returned(chat, plan.next_action(chat, NOW), ChoreResult(replies=[saved]), NOW)
+    assert prompts.answer(chat, "p") == saved
 
 
 def fail_a_chore(chat):
