@@ -67,7 +67,7 @@ class Backend:
         raise no_such_chat()
 
     def permitted(self, fields: Json) -> Json:
-        if refused := sorted(set(fields) - set(self.settings.caller_fields)):
+        if refused := sorted(set(fields) - set(self.settings.may_set)):
             why = "callers may not set this. The gateway's WAKEFUL_CALLER_FIELDS lists what they may."
             raise Refusal(403, "forbidden", f"{', '.join(refused)}: {why}")
         return fields

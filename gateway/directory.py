@@ -68,8 +68,7 @@ class ChatStatus(Status):
 @router.get("/caller", name="caller")
 async def who_calls(backend: TheBackend, caller: TheCaller) -> CallerInfo:
     """Who the token names, and which start fields and settings a caller may give."""
-    may_set: list[str] = list(backend.settings.caller_fields)
-    return CallerInfo(id=caller.id, name=caller.name, email=caller.email, may_set=may_set)
+    return CallerInfo(id=caller.id, name=caller.name, email=caller.email, may_set=backend.settings.may_set)
 
 
 @router.get("/chats")

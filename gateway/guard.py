@@ -1,8 +1,10 @@
 """What every request passes before any route sees it: origin, token, rate and size."""
 
+import asyncio
 import math
 import time
-from contextlib import suppress
+from collections import Counter
+from contextlib import ExitStack, suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -17,6 +19,7 @@ from .tokens import Verifier
 
 _PUBLIC = ("/", "/healthz", "/readyz", "/openapi.json")
 _PUBLIC_FOLDERS = ("/console/", "/.well-known/")
+_BODIES_AT_ONCE = 4
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
@@ -43,6 +46,7 @@ class Guard:
         self._verifier = verifier
         # A bucket that has been left for a minute is full, which is the same as having none.
         self._buckets = TTLCache[str | None, tuple[float, float]](maxsize=100_000, ttl=60)
+        self._body_bytes = Counter[str | None]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -56,28 +60,34 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        try:
-            receive = await self._admit(scope, receive)
-        except Refusal as refusal:
-            await refusal.response()(scope, receive, send_with_headers)
-            return
-        if scope["path"].startswith("/v1/"):
-            # Routes decode their own parameters, so that an id may hold a slash.
-            scope["path"] = scope["raw_path"].decode("latin-1")
-        await self._app(scope, receive, send_with_headers)
+        with ExitStack() as held:
+            try:
+                receive = await self._admit(scope, receive, held)
+            except Refusal as refusal:
+                await refusal.response()(scope, receive, send_with_headers)
+                return
+            if scope["path"].startswith("/v1/"):
+                # Routes decode their own parameters, so that an id may hold a slash.
+                scope["path"] = scope["raw_path"].decode("latin-1")
+            await self._app(scope, receive, send_with_headers)
 
-    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+    async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> Receive:
         headers, path = Headers(scope=scope), scope["path"]
         if not self._settings.authenticates:
-            self._check_local(headers)
+            self._check_local(scope, headers)
         if scope["method"] in ("GET", "HEAD") and (path in _PUBLIC or path.startswith(_PUBLIC_FOLDERS)):
             return receive
         caller = scope["wakeful.caller"] = await self._verifier.caller(headers.get("authorization", ""))
         self._count(caller)
-        return await self._bounded(headers, receive)
+        return await self._bounded(caller, headers, receive, held)
 
-    def _check_local(self, headers: Headers) -> None:
+    def _check_local(self, scope: Scope, headers: Headers) -> None:
         """With no token to ask for, this is all that keeps out the other pages in the user's browser."""
+        # Whoever is not a browser can write any Host, and a proxy writes its own.
+        peer = scope.get("client")
+        if (peer and not is_loopback(peer[0])) or "forwarded" in headers or "x-forwarded-for" in headers:
+            why = "With no authentication, only this machine is served, and through no proxy."
+            raise Refusal(403, "forbidden", f"{why} Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY.")
         host, name = headers.get("host", ""), ""
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
@@ -85,6 +95,10 @@ class Guard:
             raise Refusal(403, "forbidden", "With no authentication, Host must be localhost or 127.0.0.1.")
         if headers.get("origin") not in (None, f"http://{host}", *self._settings.allowed_origins):
             raise Refusal(403, "forbidden", "This Origin is not allowed. Add it to WAKEFUL_ALLOWED_ORIGINS.")
+        # An image or a script that another page loads comes with no Origin.
+        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if foreign and headers.get("sec-fetch-mode") == "no-cors" and "origin" not in headers:
+            raise Refusal(403, "forbidden", "With no authentication, another page may not embed this.")
 
     def _count(self, caller: Caller) -> None:
         most, now = self._settings.requests_per_minute, time.monotonic()
@@ -96,17 +110,23 @@ class Guard:
             raise Refusal(429, "rate_limited", message, {"Retry-After": str(wait)})
         self._buckets[caller.id] = (left - 1, now)
 
-    async def _bounded(self, headers: Headers, receive: Receive) -> Receive:
+    async def _bounded(self, caller: Caller, headers: Headers, receive: Receive, held: ExitStack) -> Receive:
         """Read the body here, since a route would turn an error in mid-read into one of its own."""
         most = self._settings.max_body_bytes
         too_large = Refusal(413, "too_large", f"The body is over {most} bytes. Send less at a time.")
         if int(headers.get("content-length", 0)) > most:
             raise too_large
-        body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            if len(body) > most:
+        body, size = bytearray(), 0
+        held.callback(lambda: self._release(caller, size))
+        while (message := await self._next_part(receive))["type"] == "http.request":
+            body += (part := message.get("body", b""))
+            size += len(part)
+            self._body_bytes[caller.id] += len(part)
+            if size > most:
                 raise too_large
+            if part and self._body_bytes[caller.id] > _BODIES_AT_ONCE * most:
+                why = f"Your open requests hold over {_BODIES_AT_ONCE * most} bytes. Let one end first."
+                raise Refusal(429, "rate_limited", why, {"Retry-After": "2"})
             if not message.get("more_body"):
                 message = {"type": "http.request", "body": bytes(body)}
                 break
@@ -116,3 +136,16 @@ class Guard:
             return unread.pop() if unread else await receive()
 
         return replay
+
+    async def _next_part(self, receive: Receive) -> Message:
+        try:
+            async with asyncio.timeout(self._settings.send_timeout):
+                return await receive()
+        except TimeoutError:
+            why = f"No more of the body came for {self._settings.send_timeout:g} s. Send the request again."
+            raise Refusal(408, "timeout", why, {"Connection": "close"}) from None
+
+    def _release(self, caller: Caller, size: int) -> None:
+        self._body_bytes[caller.id] -= size
+        if not self._body_bytes[caller.id]:
+            del self._body_bytes[caller.id]

@@ -19,6 +19,8 @@ from .backend import Readable, TheBackend, TheCaller, routes
 router = routes("reading")
 
 LARGEST = 2**53
+_PAGE_BYTES = 16_000_000
+_ENTRIES_A_READ = 6
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 
@@ -47,7 +49,7 @@ async def transcript(
     ] = None,
     turn: Annotated[int | None, Query(ge=0, le=LARGEST, description="Up to the end of this turn.")] = None,
 ) -> TranscriptPage:
-    """The last `limit` entries, oldest first."""
+    """The last `limit` entries, oldest first, or fewer once they pass 16 MB."""
     chat_id = found.chat.id
 
     def read(connection: Connection) -> TranscriptPage:
@@ -55,18 +57,31 @@ async def transcript(
         if (row := read_row(connection, chat_id)) is None:
             return TranscriptPage(entries=[], more=False, cursor=0)
         if before is not None or turn is not None:
-            page = reading.transcript(connection, chat_id, turn, before, limit) or []
-        elif row.head in (None, after):
-            page = []
+            last = reading.transcript(connection, chat_id, turn, before, 1)
+            head = last[0].id if last else None
         else:
-            page = entries.path(connection, str(row.head), known=after, most=limit)
+            head = row.head
+        page = _page(connection, head, after, limit)
         for entry in page:
             entry.chat_id = caller.own_id(entry.chat_id)
-        more = bool(page[0].parent) if page else after is not None and row.head == after
+        more = bool(page[0].parent) if page else after is not None and head == after
         return TranscriptPage(entries=page, more=more, cursor=_settled(connection, row))
 
     with checking("transcript page"):
         return await (await backend.connection.store()).read(read)
+
+
+def _page(connection: Connection, head: str | None, after: str | None, limit: int) -> list[Entry]:
+    """A few entries at a time, since any of them may hold 30 MB of attachments."""
+    page: list[Entry] = []
+    room = _PAGE_BYTES
+    while head is not None and head != after and len(page) < limit and room > 0:
+        found = entries.path(connection, head, known=after, most=min(_ENTRIES_A_READ, limit - len(page)))
+        head = None
+        while found and room > 0:
+            page.append(entry := found.pop())
+            head, room = entry.parent, room - len(entry.model_dump_json())
+    return page[::-1]
 
 
 def _settled(connection: Connection, row: ChatRow) -> int:

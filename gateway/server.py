@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import asynccontextmanager, contextmanager
 
@@ -14,9 +15,23 @@ from .settings import GatewaySettings
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
+    def __init__(self, config: uvicorn.Config, send_timeout: float) -> None:
         super().__init__(config)
         self.ready = asyncio.Event()
+        self._send_timeout = send_timeout
+        self._unsent: dict[asyncio.Transport, tuple[int, float]] = {}
+        """How many bytes wait on a connection, and since when that number has not changed."""
+
+    async def on_tick(self, counter: int) -> bool:
+        """Hang up on whoever has stopped reading. A closed transport keeps its unsent bytes for ever."""
+        before, self._unsent, now = self._unsent, {}, time.monotonic()
+        for transport in [connection.transport for connection in self.server_state.connections]:
+            if size := transport.get_write_buffer_size():
+                was, since = before.get(transport, (0, now))
+                self._unsent[transport] = (size, since if size == was else now)
+                if size == was and now - since > self._send_timeout:
+                    transport.abort()
+        return await super().on_tick(counter)
 
     @contextmanager
     def capture_signals(self) -> Generator[None]:
@@ -68,9 +83,8 @@ async def serving(
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
         app = create_app(wakeful, settings.model_copy(update={"public_url": settings.public_url or url}))
-        server = _Server(
-            uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
-        )
+        config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
+        server = _Server(config, settings.send_timeout)
         running = asyncio.create_task(server.serve([listener]))
         ready = asyncio.create_task(server.ready.wait())
         try:

@@ -1,8 +1,16 @@
 """The gateway's environment variables."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..protocol.errors import WakefulError
@@ -32,6 +40,10 @@ def _split(value: Any) -> Any:
 def _web_address(value: str) -> str:
     if not value.strip().startswith(("http://", "https://")):
         raise ValueError("must begin with http:// or https://")
+    try:
+        HttpUrl(value.strip())
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"]) from None
     return value.strip()
 
 
@@ -52,8 +64,7 @@ class GatewaySettings(BaseSettings):
         default=["RS256", "ES256"], min_length=1
     )
 
-    caller_fields: Annotated[list[CallerField], NoDecode, Listed] = []
-    """The start fields and settings that a caller may give."""
+    caller_fields: Annotated[list[CallerField] | None, NoDecode, Listed] = None
     allowed_origins: Annotated[list[BaseUrl], NoDecode, Listed] = []
     """Web pages on other origins that may call the gateway."""
 
@@ -64,7 +75,7 @@ class GatewaySettings(BaseSettings):
     backend_timeout: float = Field(default=5, gt=0)
     """Seconds that a request waits for Temporal, a worker or the store."""
     send_timeout: float = Field(default=30, gt=0)
-    """Seconds after which a subscriber that takes no more bytes is dropped."""
+    """Seconds after which a client that takes no more bytes, or sends no more of its body, is dropped."""
 
     public_url: BaseUrl | None = None
     temporal_ui_url: BaseUrl | None = None
@@ -72,6 +83,13 @@ class GatewaySettings(BaseSettings):
     @property
     def authenticates(self) -> bool:
         return bool(self.jwks_url or self.jwt_key)
+
+    @property
+    def may_set(self) -> list[str]:
+        """The start fields and settings that a caller may give. With no authentication, it is the author."""
+        if self.caller_fields is not None:
+            return list(self.caller_fields)
+        return [] if self.authenticates else list(get_args(CallerField))
 
     @model_validator(mode="after")
     def _verifies_fully_or_not_at_all(self) -> Self:

@@ -19,6 +19,7 @@ _LEEWAY_SECONDS = 10
 _KEYS_FRESH_SECONDS = 300
 # A token can name any key id, so an unknown one must not cost a fetch each time.
 _REFETCH_SECONDS = 5
+_FETCH_SECONDS = 5
 
 _log = structlog.get_logger(__name__)
 
@@ -42,23 +43,31 @@ class KeySet:
             async with self._fetching:
                 if time.monotonic() - self._tried > _REFETCH_SECONDS:
                     await self._fetch()
-        if not self._keys:
+        if id in self._keys:
+            return self._keys[id]
+        # The key may be a new one, and a 401 would have the caller throw a good token away.
+        if self._fetched < self._tried:
             raise unavailable("no_keys", "The issuer's keys cannot be fetched. Check WAKEFUL_JWKS_URL.")
-        if id not in self._keys:
-            raise jwt.InvalidTokenError("Its key is not one of the issuer's")
-        return self._keys[id]
+        raise jwt.InvalidTokenError("Its key is not one of the issuer's")
 
     async def _fetch(self) -> None:
         try:
-            async with httpx2.AsyncClient(timeout=5) as http:
-                published = (await http.get(self._url)).raise_for_status().text
-            keys = [key for key in jwt.PyJWKSet.from_json(published).keys if key.public_key_use != "enc"]
-        except (httpx2.HTTPError, jwt.PyJWTError, ValueError, AttributeError) as error:
-            _log.warning("cannot fetch the issuer's keys", error=str(error))
+            async with asyncio.timeout(_FETCH_SECONDS), httpx2.AsyncClient() as http:
+                published = (await http.get(self._url)).raise_for_status().json()
+            keys = [key for key in jwt.PyJWKSet.from_dict(published).keys if key.public_key_use != "enc"]
+        except (
+            httpx2.HTTPError,
+            TimeoutError,
+            jwt.PyJWTError,
+            ValueError,
+            TypeError,
+            AttributeError,
+        ) as error:
+            _log.warning("cannot fetch the issuer's keys", error=str(error) or type(error).__name__)
+            self._tried = time.monotonic()
         else:
             self._keys = {key.key_id: key for key in keys} | ({None: keys[0]} if len(keys) == 1 else {})
-            self._fetched = time.monotonic()
-        self._tried = time.monotonic()
+            self._tried = self._fetched = time.monotonic()
 
 
 class Verifier:
@@ -75,7 +84,7 @@ class Verifier:
             raise _unauthorized("Send a token, as `Authorization: Bearer TOKEN`.")
         try:
             claims = await self._claims(token.strip())
-        except jwt.PyJWTError as error:
+        except (jwt.PyJWTError, RecursionError) as error:
             raise _unauthorized(f"The token was refused. {str(error).rstrip('.')}.") from None
         if (id := _name(claims["sub"])) is None:
             raise _unauthorized("The token was refused. Its sub must be one line of 1 to 200 characters.")

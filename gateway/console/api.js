@@ -14,6 +14,7 @@ export class Refused extends Error {
 
 // A gateway pings every 15 s, so a stream that is silent for longer has been cut somewhere.
 const SILENCE = 40_000;
+const UPLOAD = 600_000;
 
 export const chatPath = (id, rest = "") => `chats/${encodeURIComponent(id)}${rest && `/${rest}`}`;
 
@@ -22,7 +23,8 @@ async function request(path, { query = {}, headers = {}, ...options }) {
   if (token) headers.Authorization = `Bearer ${token}`;
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   const response = await fetch(`v1/${path}?${search}`, { headers, ...options }).catch(() => null);
-  if (!response && options.signal?.aborted) throw options.signal.reason;
+  // A gateway that takes a connection and never answers is down too.
+  if (!response && options.signal.aborted && options.signal.reason.name !== "TimeoutError") throw options.signal.reason;
   const problem = response?.ok ? {} : await response?.json().catch(() => null);
   gateway.dispatchEvent(new Event(problem ? "up" : "down"));
   if (!problem) throw new Refused(0, "The gateway cannot be reached.");
@@ -40,9 +42,12 @@ export async function get(path, query) {
 export async function post(path, body = {}, key = null) {
   const headers = key ? { "Idempotency-Key": key } : {};
   if (!(body instanceof FormData)) [body, headers["Content-Type"]] = [JSON.stringify(body), "application/json"];
-  const response = await request(path, { method: "POST", body, headers });
+  const signal = AbortSignal.timeout(body instanceof FormData ? UPLOAD : SILENCE);
+  const response = await request(path, { method: "POST", body, headers, signal });
   return response.status === 204 ? null : response.json();
 }
+
+export const remove = (path) => request(path, { method: "DELETE", signal: AbortSignal.timeout(SILENCE) });
 
 /** A chat's events after a cursor. EventSource cannot send a token, so this reads the stream itself. */
 export async function* events(id, after, signal) {

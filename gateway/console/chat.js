@@ -1,6 +1,6 @@
 // The page of one chat: its header, transcript, queue, approvals, composer and details.
 
-import { chatPath, post } from "./api.js";
+import { chatPath, post, remove } from "./api.js";
 import { approvalCard } from "./approvals.js";
 import { composerView, deliver } from "./composer.js";
 import { detailsView } from "./details.js";
@@ -45,6 +45,16 @@ export function chatPage(id, caller, onStateChange) {
     },
   };
 
+  async function erase() {
+    const effect = "Its transcript, attachments, alarms and delegations go for good. Its forks stay.";
+    if (!(await confirmed(`Delete ${id}?`, effect, "Delete"))) return;
+    await attempt(async () => {
+      await remove(chatPath(id));
+      sessionStorage.removeItem(`draft of ${id}`);
+      location.hash = "#/";
+    });
+  }
+
   async function submit(message) {
     feed.sent.set(await deliver(id, message), message.text);
     transcript.follow();
@@ -59,11 +69,12 @@ export function chatPage(id, caller, onStateChange) {
   const pause = button("Pause", "pause", () => control("pause"), ".quiet");
   const resume = button("Resume", "play", actions.resume, ".primary");
   const fork = button("Fork", "fork", () => actions.fork(id, null), ".quiet");
+  const trash = button("Delete chat", "delete", erase, ".quiet.bare");
   const header = h(
     "header.bar",
     drawerButton("chats", "Show chats", "menu"),
     h(".title", h("h1", id), facts),
-    [pause, resume, fork],
+    [pause, resume, fork, trash],
     drawerButton("details", "Show details", "panel"),
   );
   const dock = h(".dock", h(".column", problem, h(".held", approvals, queue), composer.element));
@@ -114,7 +125,7 @@ export function chatPage(id, caller, onStateChange) {
     details.update();
     if (status) showStatus(status);
     const focused = document.activeElement;
-    fork.hidden = !status || !actions.allowed();
+    trash.hidden = fork.hidden = !status || !actions.allowed();
     pause.hidden = fork.hidden || ["paused", "closed"].includes(status.state);
     resume.hidden = fork.hidden || status.state !== "paused";
     if (focused.hidden) (focused === pause ? resume : pause).focus();

@@ -21,7 +21,8 @@ gateway.addEventListener("up", () => fill(outage));
 gateway.addEventListener("unauthorized", (event) => askForToken(event.detail));
 
 let caller = null;
-while (!(caller = await get("caller").catch(() => null))) await sleep(2000);
+const showRefusal = (error) => void (error.status > 401 && fill(outage, icon("warning"), error.message));
+while (!(caller = await get("caller").catch(showRefusal))) await sleep(2000);
 
 const sidebar = sidebarView(caller);
 let page = null;

@@ -3,7 +3,39 @@
 import { post } from "./api.js";
 import { composerView, deliver } from "./composer.js";
 import { drawerButton } from "./dialogs.js";
-import { chatAddress, h } from "./dom.js";
+import { chatAddress, h, icon } from "./dom.js";
+import { parse } from "./format.js";
+
+const text = (typed) => typed;
+const names = (typed) => typed.split(/[\s,]+/).filter(Boolean);
+// Anything else goes as it is: the gateway takes "PT1H", and names the field that it cannot take.
+const number = (typed) => (/^\d+(\.\d+)?$/.test(typed) ? Number(typed) : typed);
+
+/** Each start field's label, hint, and how it is read. */
+const SETTINGS = {
+  model: ["Model", "the agent's own", text],
+  skills: ["Skills", "names, with commas", names],
+  idle_timeout: ["Idle timeout", "seconds", number],
+  max_self_wakes: ["Wake budget", "self-wakes", number],
+  max_steps: ["Max steps", "a number", number],
+  max_tokens: ["Max tokens", "a number", number],
+  instructions: ["Instructions", "the agent's own", text, "textarea"],
+  context: ["Context", "a JSON object", parse, "textarea"],
+  metadata: ["Metadata", "a JSON object", parse, "textarea"],
+};
+
+function setting(name) {
+  const [label, placeholder, reader, tag = "input"] = SETTINGS[name];
+  const input = h(tag, { placeholder, spellcheck: "false" });
+  function read() {
+    try {
+      return [name, input.value.trim() ? reader(input.value.trim()) : undefined];
+    } catch {
+      throw new Error(`${label} must be JSON, such as {"plan": "free"}.`);
+    }
+  }
+  return { read, element: h("label", label, input) };
+}
 
 /** An id that a person can recognise in the list: the first words, and a few digits to keep it apart. */
 function idFor({ text, key }) {
@@ -14,10 +46,12 @@ function idFor({ text, key }) {
 export function startPage(caller) {
   const id = h("input", { placeholder: "from the first words", spellcheck: "false" });
   const agent = h("input", { placeholder: "the worker's default", spellcheck: "false" });
+  const settings = Object.keys(SETTINGS).filter((name) => caller.may_set.includes(name)).map(setting);
 
   async function submit(message) {
     const chat = id.value.trim() || idFor(message);
-    await post("chats", { id: chat, agent: agent.value.trim() || undefined });
+    const chosen = Object.fromEntries(settings.map((each) => each.read()));
+    await post("chats", { id: chat, agent: agent.value.trim() || undefined, ...chosen });
     await deliver(chat, message);
     location.hash = chatAddress(chat);
   }
@@ -33,6 +67,8 @@ export function startPage(caller) {
       h("p", "It goes on when you close this tab, and wakes when it has to."),
       composer.element,
       h(".options", h("label", "Chat id", id), caller.may_set.includes("agent") && h("label", "Agent", agent)),
+      settings.length > 0 &&
+        h("details.fold.settings", h("summary", "Settings", icon("chevron")), h(".grid", settings.map((each) => each.element))),
     ),
   );
   return { elements: [page], focus: composer.focus, close() {} };

@@ -14,10 +14,12 @@ from tests.support.gateway import gateway, token
 from tests.support.servers import DevServer
 from tests.support.waiting import until
 from wakeful.agents import Agent, tool
+from wakeful.gateway.settings import CallerField
 from wakeful.skills import alarms
 from wakeful.testing import harness
 
 HOUR = 3600
+FIELDS = list(CallerField.__args__)
 QUOTES = """\
 A-12 is down to **14 units**, about four days of sales. Two suppliers can deliver in time:
 
@@ -99,7 +101,7 @@ async def shoot(browser, url, folder):
                 await page.get_by_label("Show details" if theme == "dark" else "Show chats").click()
             else:
                 await page.get_by_text("New chat").click()
-                await page.get_by_text("Start a chat").wait_for()
+                await page.get_by_text("Settings").click()
             await page.screenshot(path=folder / f"{name}-{theme}-next.png", animations="disabled")
             await page.close()
 
@@ -108,7 +110,7 @@ async def main(folder):
     with TemporaryDirectory() as scratch, DevServer(scratch) as server, Api() as api:
         async with (
             harness([clerk, buyer], temporal=await Client.connect(server.address), model=api.model()) as h,
-            gateway(h, auth=True, temporal_ui_url="http://localhost:8233") as g,
+            gateway(h, auth=True, caller_fields=FIELDS, temporal_ui_url="http://localhost:8233") as g,
             chromium() as browser,
         ):
             http = g.http("demo", name="Demo user")

@@ -3,9 +3,13 @@
 import json
 import re
 
+import pytest
+
 from tests.gateway.chats import HttpChat, new_id
 from tests.support.api import results_of, use
 from tests.support.gateway import bad_tokens, bearer, token
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 # A valid request for each route that names a chat. A new route fails the tests here until it is listed.
 READS = ["", "/transcript", "/timeline", "/events", "/replies/{prompt_id}"]
@@ -97,11 +101,11 @@ async def test_on_every_route_another_callers_chat_looks_like_one_that_does_not_
     assert [chat["id"] for chat in (await ada.http.get("/v1/chats")).json()["chats"]] == [ada.id]
 
 
-async def test_a_delegation_acts_for_its_caller_who_can_read_it_but_not_control_it(serve, api):
+async def test_a_delegation_acts_for_its_caller_who_can_read_it_but_not_control_it(serve, hosted):
     _, g = await serve([use("delegate", agent="scout", task="Who?"), use("whoami"), "Ada", "Done"], auth=True)
     chat = HttpChat(g.http("ada"))
     await chat.ask("Hi")
-    assert json.loads(results_of(api.requests[2])[0])["caller"] == {"id": "ada"}
+    assert json.loads(results_of(hosted.requests[2])[0])["caller"] == {"id": "ada"}
     events = (await chat.read("timeline"))["events"]
     child = HttpChat(
         chat.http, next(event["job"]["id"] for event in events if event["type"] == "job_started")
@@ -111,12 +115,12 @@ async def test_a_delegation_acts_for_its_caller_who_can_read_it_but_not_control_
     assert (await child.post("pause")).status_code == 403
 
 
-async def test_the_token_names_the_sender_the_caller_and_the_approver(serve, api):
+async def test_the_token_names_the_sender_the_caller_and_the_approver(serve, hosted):
     _, g = await serve(auth=True)
     chat = HttpChat(g.http("ada", name="Ada", email="ada@example.com"))
     seen = json.loads((await chat.ask("call whoami")).removeprefix("Result: "))
     assert seen["caller"] == {"id": "ada", "name": "Ada", "email": "ada@example.com"}
-    assert "ada@example.com" in api.requests[0]["messages"][0]["content"][0]["text"]
+    assert "ada@example.com" in hosted.requests[0]["messages"][0]["content"][0]["text"]
     assert (await chat.read("transcript"))["entries"][0]["chat_id"] == chat.id
 
     await chat.do("send", "r", content='call refund {"amount": 5}')
@@ -176,3 +180,13 @@ async def test_a_caller_sets_only_the_fields_that_the_author_allows(serve):
             response = await chat.http.post(path, json=field)
             assert (response.status_code, response.json()["message"].split(":")[0]) == (403, *field)
     assert (await chat.http.post("/v1/chats", json={"agent": "scout"})).status_code == 403
+
+
+async def test_only_without_authentication_may_every_field_be_set_by_default(serve):
+    for settings, status in [({}, 202), ({"auth": True}, 403), ({"caller_fields": "model"}, 403)]:
+        _, g = await serve(**settings)
+        chat = HttpChat(g.http("ada"))
+        start = {"id": chat.id, "agent": "scout", "instructions": "x"}
+        assert (await chat.http.post("/v1/chats", json=start)).status_code == status
+        if status == 202:
+            await chat.status_where(lambda status: status["agent"] == "scout")

@@ -4,23 +4,32 @@ import re
 from urllib.parse import quote, urlsplit
 
 import pytest
+import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.gateway.browser import chromium
-from tests.gateway.chats import PIXEL, clerk
+from tests.gateway.chats import PIXEL
 from tests.gateway.long_chat import lengthen
 from tests.support.api import Drop, Hold, HttpError, think, use
 from tests.support.gateway import bad_tokens, gateway, token
 from tests.support.waiting import TIMEOUT, status_where
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
 expect.set_options(timeout=TIMEOUT * 1000)
 
 
-@pytest.fixture
-async def page():
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with chromium() as running:
+        yield running
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser, hosted):
     """A test fails if the page throws, or tries what the Content-Security-Policy forbids."""
-    async with chromium() as browser:
-        page, faults = await browser.new_page(viewport={"width": 1400, "height": 900}), []
+    async with await browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        page, faults = await context.new_page(), []
         page.set_default_timeout(TIMEOUT * 1000)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -151,9 +160,10 @@ async def test_on_a_phone_a_person_edits_an_approval_and_manages_alarms(serve, p
     await expect(page.locator(".synthetic .plain, .markdown")).to_have_text(["Look", "Seen"])
 
 
-async def test_text_shows_once_over_a_retry_a_reload_and_a_restart_of_the_gateway(run, page, api):
+async def test_text_shows_once_over_a_retry_a_reload_and_a_restart_of_the_gateway(shared, page, hosted):
     lost, first, second = Hold(), Hold(), Hold()
-    h = await run(clerk, [["Lost.", lost, Drop()], ["One ", first, "two ", second, "three."], "Got it"])
+    h = shared.h
+    hosted.script = [["Lost.", lost, Drop()], ["One ", first, "two ", second, "three."], "Got it"]
     chat, answers = h.chat(), page.locator(".answer .markdown")
     async with gateway(h) as g:
         await chat.send("Count")
@@ -182,7 +192,7 @@ async def test_text_shows_once_over_a_retry_a_reload_and_a_restart_of_the_gatewa
         await expect(answers).to_have_text(["One two three.", "Got it"])
 
 
-async def test_hostile_content_shows_as_text_and_loads_nothing(serve, page, api):
+async def test_hostile_content_shows_as_text_and_loads_nothing(serve, page, hosted):
     h, g = await serve()
     # Its addresses are the test's own gateway, so the policy would not hide an attempt to load one.
     bait = f"{g.url}/bait"
@@ -190,7 +200,7 @@ async def test_hostile_content_shows_as_text_and_loads_nothing(serve, page, api)
         f'<script>alert(1)</script> <img src="{bait}" onerror="alert(2)"> ![pic]({bait}.png) '
         "[click](javascript:alert(3)) [data](data:text/html,x) <javascript:alert(4)> [local](/v1/chats)"
     )
-    api.script = [
+    hosted.script = [
         [think(hostile), hostile, use("repeat", text=hostile)],
         use("refund", amount=1, note=hostile),
     ]
@@ -236,3 +246,56 @@ async def test_the_theme_follows_the_system_until_it_is_switched(serve, page):
     await press(page, "Switch theme")
     await page.reload()
     await expect(root).to_have_css("background-color", light)
+
+
+async def test_the_author_starts_a_chat_with_settings_and_deletes_it(serve, page, hosted):
+    h, g = await serve()
+    await page.goto(g.url)
+    await page.get_by_text("Settings").click()
+    for label, value in {
+        "Agent": "scout",
+        "Instructions": "Rhyme.",
+        "Wake budget": "3",
+        "Metadata": "{",
+    }.items():
+        await page.get_by_role("textbox", name=label, exact=True).fill(value)
+    await page.get_by_role("textbox", name="Message").fill("call whoami")
+    await press(page, "Send")
+    await expect(page.get_by_text("Metadata must be JSON")).to_be_visible()
+    await page.get_by_label("Metadata").fill('{"plan": "bee"}')
+    await press(page, "Send")
+    await expect(page.locator(".markdown")).to_contain_text("bee")
+    await expect(page.locator("main .facts")).to_contain_text("scout")
+    await expect(page.get_by_label("Wake budget", exact=True)).to_contain_text("0 of 3")
+    assert "Rhyme." in str(hosted.requests[0]["system"])
+
+    await press(page, "Delete chat")
+    await press(page, "Cancel")
+    assert len(await h.client.chats()) == 1
+    await press(page, "Delete chat")
+    await press(page, "Delete")
+    await expect(page.get_by_text("Start a chat")).to_be_visible()
+    await expect(page.get_by_text("No chats yet.")).to_be_visible()
+    assert await h.client.chats() == []
+
+
+async def test_a_gateway_that_never_answers_shows_as_down_and_the_message_is_kept(serve, page):
+    _, g = await serve()
+    await page.goto(g.url)
+    box = page.get_by_role("textbox", name="Message")
+    await box.fill("Anyone?")
+    await page.route("**/v1/**", lambda route: None)
+    await page.evaluate(
+        "const real = AbortSignal.timeout.bind(AbortSignal); AbortSignal.timeout = () => real(1); null"
+    )
+    await box.press("Enter")
+    await expect(page.get_by_text("The gateway is down")).to_be_visible()
+    await expect(page.get_by_text("cannot be reached. Your message is kept")).to_be_visible()
+    await expect(box).to_have_value("Anyone?")
+
+
+async def test_a_refusal_as_the_console_opens_is_shown_and_not_a_blank_page(serve, page):
+    _, g = await serve(requests_per_minute=1)
+    await g.http().get("/v1/caller")
+    await page.goto(g.url)
+    await expect(page.locator(".outage")).to_contain_text("Over 1 requests a minute")

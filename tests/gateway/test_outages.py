@@ -34,9 +34,9 @@ async def wakeful_serve(h, address):
         await process.wait()
 
 
-async def test_a_request_that_dies_with_its_gateway_is_answered_once_by_another(serve, api, dev_server):
+async def test_a_request_that_dies_with_its_gateway_is_answered_once_by_another(run, api, dev_server):
     hold = Hold()
-    h, other = await serve([["Once", hold]])
+    h = await run(clerk, [["Once", hold]])
     async with (
         wakeful_serve(h, dev_server.address) as (process, url),
         httpx2.AsyncClient(base_url=url) as http,
@@ -49,7 +49,8 @@ async def test_a_request_that_dies_with_its_gateway_is_answered_once_by_another(
         with pytest.raises(httpx2.TransportError):
             await asking
     hold.release()
-    assert await HttpChat(other.http(), chat.id).ask("Hi", "key") == "Once"
+    async with gateway(h) as other:
+        assert await HttpChat(other.http(), chat.id).ask("Hi", "key") == "Once"
     assert len(api.requests) == 1
 
 

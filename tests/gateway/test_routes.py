@@ -2,32 +2,37 @@
 
 import json
 
+import pytest
+
 from tests.gateway.chats import PIXEL, HttpChat, new_id
 from tests.support.api import Hold
 from tests.support.waiting import until
+from wakeful.gateway import reading
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 def texts(page):
     return [entry["content"][-1]["text"] for entry in page["entries"]]
 
 
-async def test_a_repeated_idempotency_key_gets_the_same_reply_without_another_turn(serve, api):
+async def test_a_repeated_idempotency_key_gets_the_same_reply_without_another_turn(serve, hosted):
     _, g = await serve()
     chat = HttpChat(g.http())
     assert await chat.do("send", "k1", content="one") == {"prompt_id": "k1"}
     assert await chat.ask("two", "k1") == "Echo: one"
     assert (await chat.read("replies/k1"))["text"] == "Echo: one"
-    assert len(api.requests) == 1
+    assert len(hosted.requests) == 1
     assert (await chat.http.get(f"{chat.path}/replies/never-sent")).status_code == 404
 
 
-async def test_a_repeated_start_with_no_id_arrives_at_the_same_chat(serve, api):
+async def test_a_repeated_start_with_no_id_arrives_at_the_same_chat(serve, hosted):
     _, g = await serve()
     http, key = g.http(), {"Idempotency-Key": new_id()}
     first, second = [(await http.post("/v1/chats", json={"prompt": "Hi"}, headers=key)).json() for _ in "12"]
     assert first == second
     assert (await HttpChat(http, first["id"]).read(f"replies/{first['prompt_id']}"))["text"] == "Echo: Hi"
-    assert len(api.requests) == 1
+    assert len(hosted.requests) == 1
 
 
 async def test_an_ask_that_outlasts_its_wait_gives_the_id_to_wait_on(serve):
@@ -53,7 +58,7 @@ async def test_without_authentication_any_id_of_the_python_client_is_reachable(s
     ] == f"http://localhost:8233/namespaces/default/workflows/{workflow}"
 
 
-async def test_queued_prompts_can_be_withdrawn_steered_and_aborted(serve, api):
+async def test_queued_prompts_can_be_withdrawn_steered_and_aborted(serve, hosted):
     hold = Hold()
     _, g = await serve([["Working", hold], "Done", ["Again", Hold()]])
     chat = HttpChat(g.http())
@@ -69,11 +74,11 @@ async def test_queued_prompts_can_be_withdrawn_steered_and_aborted(serve, api):
     hold.release()
     assert (await chat.read("replies/b"))["outcome"] == "withdrawn"
     assert (await chat.read("replies/c"))["text"] == "Done"
-    last = json.dumps(api.requests[1]["messages"][-1])
+    last = json.dumps(hosted.requests[1]["messages"][-1])
     assert all(each in last for each in ("prompt c", "a steer", "some news", "a reminder"))
 
     await chat.do("send", "d", content="more")
-    await until(lambda: len(api.requests) == 3)
+    await until(lambda: len(hosted.requests) == 3)
     assert (await chat.http.post(f"{chat.path}/abort")).status_code == 204
     assert (await chat.read("replies/d"))["outcome"] == "aborted"
 
@@ -152,13 +157,13 @@ async def test_a_deleted_chat_is_gone_though_its_workflow_and_a_fork_remain(serv
     assert texts(await fork.read("transcript")) == ["Hi", "Echo: Hi", "On", "Echo: On"]
 
 
-async def test_uploaded_files_reach_the_model_even_when_too_large_for_a_signal(serve, api):
+async def test_uploaded_files_reach_the_model_even_when_too_large_for_a_signal(serve, hosted):
     _, g = await serve()
     chat, notes = HttpChat(g.http()), "line\r\n" * 100_000
     files = [("file", ("a.png", PIXEL)), ("file", ("notes.txt", notes.encode("utf-8-sig")))]
     sent = await chat.http.post(f"{chat.path}/attach", files=files, data={"text": "Look"})
     await chat.read(f"replies/{sent.json()['prompt_id']}")
-    image, document, text = api.requests[0]["messages"][0]["content"]
+    image, document, text = hosted.requests[0]["messages"][0]["content"]
     assert (image["source"]["media_type"], document["source"]["data"], text["text"]) == (
         "image/png",
         notes,
@@ -201,3 +206,17 @@ async def test_a_malformed_body_is_refused_by_the_name_of_its_field(serve):
         )
     untyped = await chat.http.post(f"{chat.path}/send", data={"content": "a"})
     assert "Content-Type: application/json" in untyped.text
+
+
+async def test_a_transcript_page_stops_at_its_size_and_the_next_goes_on(serve, monkeypatch):
+    _, g = await serve(lambda request: "Seen")
+    chat = HttpChat(g.http())
+    prompts = [letter * 5_000 for letter in "abcd"]
+    for prompt in prompts:
+        await chat.ask(prompt)
+    whole = [text for prompt in prompts for text in (prompt, "Seen")]
+    assert texts(await chat.read("transcript")) == whole
+    monkeypatch.setattr(reading, "_PAGE_BYTES", 9_000)
+    last = await chat.read("transcript")
+    first = await chat.read("transcript", before=last["entries"][0]["id"])
+    assert [(texts(page), page["more"]) for page in (first, last)] == [(whole[:4], False), (whole[4:], True)]

@@ -4,10 +4,14 @@ import socket
 import time
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.gateway.chats import HttpChat, streamed, up_to
 from tests.support.api import Hold
 from tests.support.waiting import event_where, until
 from wakeful.gateway import tokens
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_a_subscriber_resumes_from_last_event_id_with_nothing_lost_or_doubled(serve):
@@ -87,9 +91,19 @@ async def test_a_vanished_subscriber_gives_up_its_place(serve):
 async def test_a_subscriber_that_stops_reading_is_dropped_while_the_chat_goes_on(serve):
     h, g = await serve(["Hi", "x" * 8_000_000], send_timeout=0.2)
     chat = HttpChat(g.http())
-    await chat.ask("Hi")
+    await h.chat(chat.id).ask("Hi")
     count = await followers(h, chat)
-    with subscribe(g, chat):
+    with subscribe(g, chat) as connection:
         await until(count)
-        assert len(await chat.ask("More than any socket buffers")) == 8_000_000
+        assert len((await h.chat(chat.id).ask("More than any socket buffers")).text) == 8_000_000
         await until(lambda: not count())
+        await until(lambda: has_hung_up(connection))
+
+
+def has_hung_up(connection):
+    """A gateway that still holds the connection, and its unsent bytes, takes this without a word."""
+    try:
+        connection.send(b"\r\n")
+    except ConnectionError:
+        return True
+    return False
