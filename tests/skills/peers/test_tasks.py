@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.waiting import status_where
 from wakeful.client import ChatNotFound, InvalidInput
+from wakeful.models import ModelError
 from wakeful.skills import Refused
 from wakeful.testing import call
 
@@ -181,3 +182,12 @@ async def test_an_agents_tasks_count_as_self_wakes_and_one_past_the_budget_fails
     told = await team.hears("team-a", "task_result", 3)
     assert [each.properties["task_result"]["state"] for each in told] == ["completed", "completed", "failed"]
     assert [(await team.h.chat(id).status()).self_wakes for id in ("team-a", "team-b")] == [3, 2]
+
+
+async def test_a_task_whose_turns_fail_fails_long_before_its_deadline(team):
+    def refuse(request, facts):
+        raise ModelError("invalid_request", "No.")
+
+    team.react = refuse
+    task = await team.tasks().wait((await team.tasks().assign("team-b", "Count.")).id)
+    assert (task.state, task.reminders) == ("failed", 2)
