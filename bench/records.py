@@ -45,6 +45,11 @@ def store_bytes(url):
         ).fetchone()[0]
 
 
+def sleepers(url):
+    with closing(sqlite3.connect(_file(url))) as store:
+        return store.execute("SELECT count(*) FROM chats WHERE state = 'sleeping'").fetchone()[0]
+
+
 def store_commits(url):
     """SQLite counts the transactions that wrote, in bytes 8 to 11 of its log's index."""
     # In another process, since closing a file drops every lock that this one holds on it.

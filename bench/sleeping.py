@@ -4,10 +4,11 @@ import asyncio
 from statistics import median
 
 from .api import ANSWER, QUESTION
-from .figures import CHATS_AT_ONCE, alternate, show, warm_up
-from .records import store_commits
+from .figures import alternate, show, warm_up
+from .records import sleepers, store_commits
 from .rig import expect, rig
 
+_AT_ONCE = 50
 _QUIET_SECONDS = 15
 # What a worker asks of Temporal with no chats at all.
 _BACKGROUND = ("Poll", "RecordWorkerHeartbeat")
@@ -21,7 +22,7 @@ async def measure(scale):
         show("worker's memory, no sleeping chats", crowded.worker.megabytes(), "MB")
         few, many = round(1_000 * scale), round(10_000 * scale)
         for numbers, with_turn in ((range(few), True), (range(few, many), False)):
-            await _put_to_sleep(crowded.client, numbers, with_turn)
+            await _put_to_sleep(crowded, numbers, with_turn)
             print(f"  {numbers.stop:,} sleeping chats")
             show("worker's memory", crowded.worker.megabytes(), "MB", at_most=400)
             await _watch(r, crowded, _QUIET_SECONDS * scale)
@@ -34,18 +35,18 @@ async def measure(scale):
             expect((await crowded.client.chat(f"sleeper-{number}").status()).state, "sleeping")
 
 
-async def _put_to_sleep(client, numbers, with_turn):
-    waiting = iter(numbers)
+async def _put_to_sleep(side, numbers, with_turn):
+    async def one(number):
+        chat = side.client.chat(f"sleeper-{number}")
+        if with_turn:
+            expect((await chat.ask(QUESTION)).text, ANSWER)
+        await chat.set_alarm(in_seconds=30 * 86_400, message="Check the stock.")
 
-    async def one_by_one():
-        for number in waiting:
-            chat = client.chat(f"sleeper-{number}")
-            if with_turn:
-                expect((await chat.ask(QUESTION)).text, ANSWER)
-            await chat.set_alarm(in_seconds=30 * 86_400, message="Check the stock.")
-            await chat.wait_for("sleeping")
-
-    await asyncio.gather(*(one_by_one() for _ in range(CHATS_AT_ONCE)))
+    for start in range(0, len(numbers), _AT_ONCE):
+        batch = numbers[start : start + _AT_ONCE]
+        await asyncio.gather(*map(one, batch))
+        while sleepers(side.db) < batch.stop:  # noqa: ASYNC110 - another process writes it
+            await asyncio.sleep(0.05)
 
 
 async def _watch(r, side, seconds):
