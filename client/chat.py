@@ -190,11 +190,13 @@ class Chat:
         await store.database.write(lambda connection: delete_chat(connection, self.id))
 
     async def exists(self) -> bool:
-        """Whether it was ever started. One that has closed exists, and its next prompt resumes it."""
+        """Whether it has been started, and not deleted. A closed one exists: its next prompt resumes it."""
         from ..store import chats
 
         with suppress(ChatNotFound), calling_temporal(self.id):
-            return (await self._handle.describe()).workflow_type == CHAT_WORKFLOW
+            # Temporal knows of a new chat before the store does, and remembers a deleted one for longer.
+            if (described := await self._handle.describe()).close_time is None:
+                return described.workflow_type == CHAT_WORKFLOW
         store = await self._connection.store()
         return bool(await store.read(lambda connection: chats.listing(connection, limit=1, chat_id=self.id)))
 

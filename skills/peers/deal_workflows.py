@@ -15,7 +15,6 @@ from ...client import Wakeful, activity_client
 from . import archive
 from .agreement_state import AgreementState
 from .deals import SYSTEM, Act, Deal, Notice, Refused
-from .reach import exists
 from .task_prompts import Fate, trace
 from .task_state import TaskState
 
@@ -43,7 +42,7 @@ async def nudge(client: Wakeful, deal_id: str, name: str, round: int = 0) -> Non
 
 
 async def _deliver(client: Wakeful, notice: Notice, to: str) -> None:
-    if await exists(client, to):  # Sending would start a deleted chat again.
+    if await client.chat(to).exists():  # Sending would start a deleted chat again.
         await client.chat(to).send(
             notice.text, id=notice.id, sender=notice.sender, properties=notice.properties
         )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from ...agents import Context
@@ -37,19 +36,9 @@ def is_hidden(chat_id: str, ctx: Context | None) -> bool:
     return bool(ctx and ctx.caller is not None and prefix and not ctx.chat_id.startswith(prefix[0]))
 
 
-async def exists(client: Wakeful, chat_id: str) -> bool:
-    """Temporal knows of a new chat before the store does, and remembers a deleted one for longer."""
-    chat = client.chat(chat_id)
-    with suppress(ChatNotFound):
-        await chat.transcript(limit=1)
-        return True
-    handle = client.temporal.get_workflow_handle(chat.id)
-    return await chat.exists() and (await handle.describe()).close_time is None
-
-
 async def check_exists(client: Wakeful, chat_id: str, asker: Context | None = None) -> None:
     """Sending to an id starts its chat, so a misspelt one has to be caught first."""
-    if chat_id == PERSON or is_hidden(chat_id, asker) or not await exists(client, chat_id):
+    if chat_id == PERSON or is_hidden(chat_id, asker) or not await client.chat(chat_id).exists():
         raise ChatNotFound(f'There is no chat "{chat_id}". Check the id: only a started chat can be reached.')
 
 
