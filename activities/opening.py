@@ -46,7 +46,7 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, chore: Open) -> 
         if row.settings
         else Profile(ChatSettings())
     )
-    task, refusal = None, None
+    task, refusal, owner = None, None, profile.settings.caller
     if chore.delegation is not None:
         start = read_blob(tx.connection, row.id, chore.delegation.start.ref)
         profile = Profile.read(start)
@@ -60,7 +60,8 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, chore: Open) -> 
             profile = _fork(tx, chore.fork_from)
         except LookupError as error:
             refusal = str(error)
-    settings = profile.settings.changed_by(chore.settings)
+    # Whoever starts the id again must not take over its transcript, and recall, from its first caller.
+    settings = profile.settings.changed_by(chore.settings | ({} if owner is None else {"caller": owner}))
     settings.agent = settings.agent or runtime.roster.default
     row.life, row.state_at = life, 0
     backlog.clear(tx)

@@ -114,6 +114,16 @@ async def test_a_job_ends_though_its_chat_was_terminated_and_started_again(run):
     assert ended.value.cause.cause.type == "superseded"
 
 
+async def test_a_chat_that_is_started_again_keeps_the_first_caller_that_it_had(run):
+    seen = []
+    h = await run(Agent("a", gate=lambda ctx, prompt: seen.append(ctx.caller)), echo)
+    id = h.chat().id
+    for start in ({}, {"caller": "ann"}, {"caller": "bob"}):
+        await h.chat(id, **start).ask("Hi")
+        await h.chat(id).close()
+    assert seen == [None, "ann", "ann"]
+
+
 async def test_a_users_activity_that_returns_raw_bytes_gives_an_error_result(run, api):
     @activity.defn
     async def photo() -> bytes:
