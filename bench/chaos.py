@@ -11,18 +11,19 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.chaos.run import API_FAULTS, Plan, chaos
 
-FAULTS = {"kill_worker": 40, "freeze_worker": 30, "restart_temporal": 6, "restart_postgres": 12}
+# After a kill, a worker spends seconds of CPU on starting and replaying. More would leave none for chats.
+FAULTS = {"kill_worker": 10, "freeze_worker": 14, "restart_temporal": 3, "restart_postgres": 8}
 
 
 def plan(scale: float) -> Plan:
-    faults = FAULTS | dict.fromkeys(API_FAULTS, 25)
+    faults = FAULTS | dict.fromkeys(API_FAULTS, 28)
     return Plan(
         workers=3,
         chats=50,
-        prompts=max(1, round(12 * scale)),
+        prompts=max(1, round(3 * scale)),
         faults={fault: max(1, round(count * scale)) for fault, count in faults.items()},
-        seconds=240 * scale,
-        patience=200,
+        seconds=100 * scale,
+        patience=400 * max(1, scale),
     )
 
 

@@ -189,6 +189,8 @@ async def harness(
             stack.enter_context(environment.auto_time_skipping_disabled())
             # A skip would miss heartbeats by the hour, and play out every retry of a watch on the way.
             given |= {"heartbeat_timeout": 0, "watch_interval": 6 * 3600}
+            # On this server, a query or a skip that meets a rollover can hang.
+            given |= {"rollover_events": 20_000}
         else:
             environment = WorkflowEnvironment.from_client(temporal)
         if model is not None and not isinstance(model, Model):

@@ -90,7 +90,7 @@ async def _talk(plan, number, person):
         if index % 4 == 1:
             await asyncio.sleep(dice.uniform(0.1, 1))
             await person.say(dice.choice(KINDS), "steer")
-        if index % 4 == 3:
+        if index % 4 == 2:
             await person.repeat()
 
 
