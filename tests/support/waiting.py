@@ -29,6 +29,7 @@ async def event_where(chat, type, condition=lambda event: True, after=None, time
         async for event in events:
             if event.type == type and condition(event):
                 return event
+    raise AssertionError("the events ended")
 
 
 async def stored_events(chat, *types):
