@@ -65,7 +65,8 @@ async def test_a_person_signs_in_and_chats_by_keyboard_alone(serve, page):
         await expect(page.get_by_text(then)).to_be_visible()
 
     await page.keyboard.type("Hello there\n")
-    await expect(page.locator(".answer strong")).to_have_text("Bold")
+    # A draft has folds of its own, and gives way to the stored answer.
+    await expect(page.locator(".answer:not(.draft) strong")).to_have_text("Bold")
     await expect(page.locator(".person")).to_contain_text(re.compile("Ada.*Hello there"))
     await expect(page.locator("nav .chat")).to_contain_text(re.compile("hello-there-.*idle"))
     await expect(page.locator(".turn li")).to_contain_text([re.compile(r"Step 1.* tok"), "repeat", "Step 2"])
