@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import structlog
 from temporalio import activity
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.client import (
     Schedule,
     ScheduleActionStartWorkflow,
@@ -69,6 +70,10 @@ class Upkeep:
                     await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
 
     async def _work_until(self, stop: asyncio.Event) -> None:
+        # A worker's own first request cannot be cancelled, so it would hold up the gateway's exit.
+        await self._temporal.service_client.workflow_service.get_system_info(
+            GetSystemInfoRequest(), timeout=timedelta(seconds=_RETRY_SECONDS)
+        )
         worker = Worker(
             self._temporal,
             task_queue=self._webhooks.task_queue,
