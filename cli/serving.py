@@ -1,6 +1,7 @@
 """Runs the worker for an agent file, until a signal stops it."""
 
 import asyncio
+import gc
 import inspect
 import os
 import signal
@@ -43,6 +44,8 @@ async def working(runtime: Runtime, file: AgentFile, stop: asyncio.Event) -> Asy
     """Serve for as long as the block lasts, then drain. A worker that fails sets `stop`."""
     async with runtime.running():
         worker = _build(runtime, file)
+        # A full collection would walk all that start-up has imported, with every chat stopped meanwhile.
+        gc.freeze()
         running = asyncio.create_task(worker.run())
         running.add_done_callback(lambda _: stop.set())
         while not (worker.is_running or running.done()):  # noqa: ASYNC110 - the SDK has no event for it

@@ -1,5 +1,6 @@
 """The servers that tests share, and the usual way to get a running agent."""
 
+import gc
 import logging
 from contextlib import AsyncExitStack
 
@@ -14,6 +15,13 @@ from tests.support.servers import DevServer
 from wakeful.testing import harness
 
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Walking all that the suite has imported can take so long that Temporal reports a deadlock."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
