@@ -95,6 +95,8 @@ def worker_for(runtime: Runtime, **options: Any) -> Worker:
     if "tuner" not in options:
         # Running tools, and as many that wait for a turn, still leave every step a slot.
         defaults["max_concurrent_activities"] = 2 * settings.max_tools + settings.max_model_requests + 100
+        # A worker that is short of CPU and takes a hundred tasks at once times them all out together.
+        defaults["max_concurrent_workflow_tasks"] = min(20, settings.cached_chats)
     if runtime.telemetry is not None:
         options["interceptors"] = [*options.get("interceptors", ()), runtime.telemetry]
     options["plugins"] = [plugin, *options.get("plugins", ())]
