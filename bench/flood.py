@@ -1,5 +1,6 @@
-"""More prompts to one chat than Temporal lets one run take: 10,500 by signal, and 2,100 by update."""
+"""More prompts to a chat than Temporal lets one run take: 10,500 by signal, and 2,100 by update."""
 
+import asyncio
 import time
 from contextlib import aclosing
 
@@ -11,18 +12,24 @@ from .rig import expect, rig
 async def measure(scale):
     async with rig() as r:
         client = (await r.wakeful()).client
-        for name, deliver, count in (("signal", _by_signal, 10_500), ("update", _by_update, 2_100)):
-            chat, prompts = client.chat(name), [f"{name} {n}" for n in range(round(count * scale))]
-            began = time.monotonic()
-            expect(await deliver(chat, prompts), [f"Echo: {prompt}" for prompt in prompts])
-            seconds = time.monotonic() - began
-            expect([each["prompt"] for each in r.api_log() if each["prompt"].startswith(name)], prompts)
-            runs = await runs_of(r.temporal, chat.id)
-            show(f"by {name}: prompts answered, once each and in order", len(prompts))
-            show(f"by {name}: time", seconds, "s")
-            show(f"by {name}: runs", len(runs))
-            show(f"by {name}: largest run", max(map(len, runs)), "events")
-            show(f"by {name}: largest run", max(map(size_of, runs)), "bytes")
+        await asyncio.gather(
+            _flood(r, client.chat("signal"), _by_signal, round(10_500 * scale)),
+            _flood(r, client.chat("update"), _by_update, round(2_100 * scale)),
+        )
+
+
+async def _flood(r, chat, deliver, count):
+    name, prompts = chat.id, [f"{chat.id} {number}" for number in range(count)]
+    began = time.monotonic()
+    expect(await deliver(chat, prompts), [f"Echo: {prompt}" for prompt in prompts])
+    seconds = time.monotonic() - began
+    expect([each["prompt"] for each in r.api_log() if each["prompt"].startswith(name)], prompts)
+    runs = await runs_of(r.temporal, name)
+    show(f"by {name}: prompts answered, once each and in order", count)
+    show(f"by {name}: time", seconds, "s")
+    show(f"by {name}: runs", len(runs))
+    show(f"by {name}: largest run", max(map(len, runs)), "events")
+    show(f"by {name}: largest run", max(map(size_of, runs)), "bytes")
 
 
 async def _by_signal(chat, prompts):
