@@ -24,7 +24,7 @@ def draw(path, *, times, bare, history, memory, compactions, block):
         each.set_ylim(0, 2 * median(values))
     top.plot(*_summarised(bare.items(), block, median), color=_FLOOR, label="bare workflow, at the same time")
     for number, turn in enumerate(compactions):
-        top.axvline(turn, color="gray", linestyle=":", label=None if number else "compaction")
+        top.axvline(turn, ymin=0.13, color="gray", linestyle=":", label=None if number else "compaction")
     bottom.plot(list(memory), list(memory.values()), color=_OURS)
     bottom.set(xlabel="Length of the chat, in one-tool turns", xlim=(0, len(times)))
     bottom.set_ylim(0, 1.3 * max(memory.values()))
