@@ -8,8 +8,6 @@ import subprocess
 import sys
 from importlib import import_module
 
-import psutil
-
 SCALED = ["turns", "peer", "long_chat", "streaming", "sleeping", "flood"]
 # These have servers, options and pages of their own.
 PROGRAMS = ["subscribers", "marketplace", "chaos"]
@@ -33,6 +31,8 @@ def main():
         parser.error(f"there is no benchmark {unknown[0]}. Choose from: {', '.join(SCALED + PROGRAMS)}")
     if not 0.01 <= options.scale <= 1:
         parser.error("--scale is from 0.01 to 1")
+    import psutil  # scripts/bench installs it, and --help should work before that.
+
     sys.stdout.reconfigure(line_buffering=True)
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GB, {platform.system()}, Python {platform.python_version()}")

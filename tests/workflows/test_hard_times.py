@@ -80,7 +80,8 @@ async def test_a_worker_on_the_wrong_store_neither_fails_the_chat_nor_loses_its_
             raise ConnectionError("down")
         heard.append(turn.text)
 
-    h = await run(Agent("a", on_reply=deliver), echo, skipping=True)
+    # No retry may fall due as the worker stops: with no heartbeats, this server would wait for it for ever.
+    h = await run(Agent("a", on_reply=deliver), echo, skipping=True, settings={"retry_delay": 15})
     chat, right = h.chat(), h.settings.db
     await chat.ask("one")
     await event_where(chat, "warning")
