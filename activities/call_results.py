@@ -100,8 +100,7 @@ def _own_result(report: CallReport, saved: _Saved | None) -> tuple[list[Block], 
         text = f"The call {state}, as job {report.detached}. Its result will come as a message."
         return [text_block(text)], False
     if verdict is not None and not verdict.approve:
-        denial = f"The call was denied{f' by {verdict.by}' if verdict.by else ''}, and did not run."
-        return [text_block(f"{denial} Reason: {verdict.reason}" if verdict.reason else denial)], True
+        return [text_block(verdict.denial)], True
     if report.refusals:
         return [text_block("\n".join(report.refusals))], True
     if saved is None:

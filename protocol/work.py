@@ -68,6 +68,12 @@ class Verdict(Wire):
     by: str | None = None
     arguments: Stored | None = None
 
+    @property
+    def denial(self) -> str:
+        """What the model is told if the call was not approved."""
+        denied = f"The call was denied{f' by {self.by}' if self.by else ''}, and did not run."
+        return f"{denied} Reason: {self.reason}" if self.reason else denied
+
 
 class Call(Wire):
     """One call of a step, with its tool's policy. Its arguments stay in the store, under `key`."""

@@ -47,8 +47,7 @@ def _decide_own(chat: ChatState, call: OpenCall, decision: Decision) -> None:
     if decision.approve:
         call.edit = decision.arguments
     elif call.call.job is not None:
-        denial = f"The call was denied{f' by {decision.by}' if decision.by else ''}, and did not run."
-        preview = f"{denial} Reason: {decision.reason}" if decision.reason else denial
+        preview = call.report.verdict.denial
         jobs.end(chat, JobReport(id=call.call.job, outcome="failed", preview=preview))
 
 

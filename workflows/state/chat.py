@@ -183,6 +183,12 @@ class ChatState(Wire):
             and (turn.number is not None or any(call.phase in ("running", "sealing") for call in turn.calls))
         )
 
+    @property
+    def open_calls(self) -> list[OpenCall]:
+        """The turn's calls, and the background calls that have yet to start."""
+        held = (job.held for job in self.jobs.values() if job.held)
+        return [*(self.turn.calls if self.turn else []), *held]
+
     def is_pending(self, prompt_id: str) -> bool:
         return prompt_id in self.inbox or (self.turn is not None and prompt_id in self.turn.prompt_ids)
 

@@ -30,8 +30,7 @@ _LONGEST_RETRY_SECONDS = 30
 
 
 def _edited_calls(chat: ChatState) -> list[OpenCall]:
-    calls = [*(chat.turn.calls if chat.turn else []), *(job.held for job in chat.jobs.values() if job.held)]
-    return [call for call in calls if call.edit is not None]
+    return [call for call in chat.open_calls if call.edit is not None]
 
 
 def pending(chat: ChatState) -> Chore | None:

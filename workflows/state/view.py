@@ -9,8 +9,7 @@ from .inbox import is_self_wake
 
 
 def calls_to_approve(chat: ChatState) -> list[OpenCall]:
-    calls = [*(chat.turn.calls if chat.turn else []), *(job.held for job in chat.jobs.values() if job.held)]
-    return [call for call in calls if call.phase == "approval"]
+    return [call for call in chat.open_calls if call.phase == "approval"]
 
 
 def approvals(chat: ChatState) -> list[Approval]:
