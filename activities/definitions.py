@@ -68,10 +68,10 @@ class Activities:
             return (await run_hooks(self._runtime, request)).wire()
 
     @activity.defn(name=work.DELIVER)
-    async def deliver(self, input: Any) -> None:
-        chat = work.ChatRef.model_validate(input)
-        async with attempting(chat.id):
-            await deliver(self._runtime, chat)
+    async def deliver(self, input: Any) -> list[str] | None:
+        request = work.DeliveryRequest.model_validate(input)
+        async with attempting(request.id):
+            return await deliver(self._runtime, request) or None
 
     @activity.defn(name=work.WATCH)
     async def watch(self, input: Any) -> Json:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, func, literal, select, text, update
+from sqlalchemy import Column, ColumnElement, Connection, Select, delete, func, literal, select, text, update
 
 from ..protocol.fleet import ErasureReport
 from ..store.chat import ledger, skill_state
@@ -11,7 +11,7 @@ from ..store.sql import tables
 from ..store.sql.columns import Hashed
 from ..store.sql.database import batches
 from ..store.sql.tables import REMAINS, chats
-from .contents import OWNED
+from .contents import OF_CALLERS, OWNED
 
 
 @dataclass
@@ -70,6 +70,8 @@ def remove_the_rest(connection: Connection, owner: str) -> None:
     """What outlives a caller's chats."""
     skill_state.remove(connection, [skill_state.of_caller(owner)])
     ledger.forget_caller(connection, owner)
+    for column in OF_CALLERS:
+        connection.execute(delete(column.table).where(column == owner))
     if connection.dialect.name == "sqlite":
         # Until its segments are merged, FTS5 only marks a row as deleted.
         connection.execute(text("INSERT INTO search_fts(search_fts) VALUES ('optimize')"))

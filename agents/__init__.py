@@ -5,7 +5,7 @@ from .context import Context, ToolContext
 from .folder import Folder
 from .limits import Limits
 from .marks import safe_to_rehearse
-from .mcp import McpServer
+from .mcp import McpServer, caller_mcp_servers
 from .remote import RemoteAgent
 from .skill import Blocked, Erasure, Skill
 from .temporal_tools import temporal_tool
@@ -25,6 +25,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolError",
+    "caller_mcp_servers",
     "safe_to_rehearse",
     "temporal_tool",
     "tool",

@@ -207,15 +207,23 @@ class Context(Generic[Deps]):
         return job.id
 
     def ask_person(
-        self, question: str, options: Sequence[str] = (), *, timeout: float | timedelta | None = None
+        self,
+        question: str,
+        options: Sequence[str] = (),
+        *,
+        timeout: float | timedelta | None = None,
+        quiet: bool = False,
     ) -> str:
-        """Ask a person, as a job whose result is the answer. Returns the job's id."""
+        """Ask a person, as a job whose result is the answer. Returns the job's id.
+
+        `quiet` raises no attention. It is for a question that a program answers, so give it a timeout.
+        """
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         offered = [options] if isinstance(options, str) else list(options)
         fields = self._unit.masked(scrub({"question": question, "options": offered, "timeout": seconds}))
         job = Job(id=new_job_id("question"), kind="question", name="")
         with checking("question"):
-            ask = effects.AskPerson(job=job, **fields)
+            ask = effects.AskPerson(job=job, quiet=quiet or None, **fields)
         # The result names its job, which reminds the model of the question after a summary has displaced it.
         ask.job.name = clip(" ".join(ask.question.split()), limits.PREVIEW_CHARS)
         self._unit.add(ask)

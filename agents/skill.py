@@ -18,7 +18,9 @@ Hooks = Hook | Sequence[Hook]
 """Several run in order. If one fails, the others still run."""
 
 # The chat uses what these return, so a skill has at most one of each.
-_SINGLE_HOOKS = ("gate", "before_step", "allow_tools", "migrate")
+_SINGLE_HOOKS = ("gate", "before_step", "add_tools", "allow_tools", "migrate")
+# Each of these has a queue, from which a delivery goes once the hook has returned.
+_DELIVERY_HOOKS = ("on_reply", "on_approval", "on_attention")
 _LIST_HOOKS = ("after_turn", "on_job_end", "on_idle", "on_compact", "on_close", "on_erase", "on_prune")
 
 
@@ -51,6 +53,8 @@ class Skill:
     """Given a `Prompt`. Returns None to let it pass or new content to rewrite it, or raises `Blocked`."""
     before_step: Hook | None = None
     """Text that it returns is shown to the model as a note."""
+    add_tools: Hook | None = None
+    """Returns further tools for this turn. It is called again for each call of one, and must agree."""
     allow_tools: Hook | None = None
     """Given the names of all tools as a turn begins. Returns those that the turn may use, or None for all."""
     after_turn: Hooks | None = None
@@ -63,6 +67,10 @@ class Skill:
     """Given the entries that a summary displaces."""
     on_close: Hooks | None = None
     """Called when the chat is closed, to clean up."""
+    on_reply: Hook | None = None
+    """As an agent's, and so are the next two. They are called whether or not the skill is on."""
+    on_approval: Hook | None = None
+    on_attention: Hook | None = None
     on_erase: Hooks | None = None
     """Given an `Erasure`, and no `Context`. Text that it returns is reported as what remains."""
     on_prune: Hooks | None = None
@@ -95,7 +103,7 @@ class Skill:
             )
         if self.scope not in ("chat", "caller"):
             raise ValueError(f'The scope of skill "{self.name}" must be "chat" or "caller".')
-        for name in (*_SINGLE_HOOKS, *_LIST_HOOKS):
+        for name in (*_SINGLE_HOOKS, *_DELIVERY_HOOKS, *_LIST_HOOKS):
             if not all(map(callable, self.hooks(name))):
                 raise TypeError(f'{name} of "{self.name}" must be a function.')
         if not (isinstance(self.instructions, str) or callable(self.instructions)):

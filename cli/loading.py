@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from ..agents import Agent
 from ..protocol.errors import WakefulError
 from ..protocol.wire import explain
+from ..webhooks import Inbound
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class AgentFile:
     agents: list[Agent]
     workflows: list[type]
     activities: list[Any]
+    webhooks: list[Inbound]
 
 
 def load(target: str) -> AgentFile:
@@ -40,7 +42,20 @@ def load(target: str) -> AgentFile:
         agents,
         workflows=[value for value, marks in marked if "__temporal_workflow_definition" in marks],
         activities=[value for value, marks in marked if "__temporal_activity_definition" in marks],
+        webhooks=_webhooks_in(module),
     )
+
+
+def load_webhooks(target: str) -> list[Inbound]:
+    if not (found := _webhooks_in(_import(target))):
+        raise WakefulError(
+            f"{target} has no webhook. Define one at its top level, with @inbound(verify=...)."
+        )
+    return found
+
+
+def _webhooks_in(module: ModuleType) -> list[Inbound]:
+    return [value for value in vars(module).values() if isinstance(value, Inbound)]
 
 
 def value_in(target: str, name: str) -> Any:

@@ -78,9 +78,20 @@ class Chat:
             signed._by = None if who is None else Actor.model_validate(who)
         return signed
 
-    async def send(self, content: Content, **fields: Unpack[PromptFields]) -> str:
-        """Queue a prompt, starting the chat if need be. Returns its id once Temporal has it."""
-        return await self._prompt("prompt", content, fields)
+    async def send(
+        self, content: Content, *, after_turn: int | None = None, **fields: Unpack[PromptFields]
+    ) -> str:
+        """Queue a prompt, starting the chat if need be. Returns its id once Temporal has it.
+
+        `after_turn` first rewinds the chat to the end of that turn, as for an edited message.
+        """
+        if after_turn is None:
+            return await self._prompt("prompt", content, fields)
+        with checking("rewind"):
+            rewind = Rewind(turn=after_turn).wire()
+        id, prompt = await self._outgoing(content, fields)
+        await self._signal("rewind", rewind | {"then": prompt}, start=True)
+        return id
 
     async def steer(self, content: Content | None = None, **fields: Unpack[PromptFields]) -> str:
         """Join the running turn before its next step. With only `id`, a queued prompt does so."""

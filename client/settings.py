@@ -2,13 +2,20 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, ValidationError, field_validator
 from pydantic_core import from_json
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..protocol.costs import Price
 from ..protocol.errors import WakefulError
 from ..store.sql.keys import Keys
+
+
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_split)
 
 
 class Settings(BaseSettings):
@@ -23,6 +30,9 @@ class Settings(BaseSettings):
     build_id: str | None = None
 
     encryption_keys: SecretStr | None = None
+
+    caller_mcp_hosts: Annotated[list[str], NoDecode, Listed] = []
+    caller_mcp_networks: Annotated[list[IPvAnyNetwork], NoDecode, Listed] = []
 
     traces: bool = False
     metrics: str | None = None

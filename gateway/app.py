@@ -1,11 +1,13 @@
 """The gateway as an ASGI application."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from ..client import Wakeful
+from ..webhooks import Inbound
 from . import (
     a2a,
     controls,
@@ -14,6 +16,7 @@ from . import (
     finding,
     fleet,
     inbox,
+    mcp_servers,
     pages,
     prompts,
     reading,
@@ -21,15 +24,25 @@ from . import (
     standing,
     streams,
 )
+from . import webhooks as inbound
 from .backend import Backend
+from .front_ends import ag_ui, ai_sdk
 from .guard import Guard
+from .identities import Authenticate
 from .problems import answer_errors
 from .settings import GatewaySettings
 from .stream_limits import StreamLimits
 from .tokens import Verifier
 
 
-def create_app(wakeful: Wakeful, settings: GatewaySettings | None = None) -> FastAPI:
+def create_app(
+    wakeful: Wakeful,
+    settings: GatewaySettings | None = None,
+    *,
+    webhooks: Sequence[Inbound] = (),
+    authenticate: Authenticate | None = None,
+    listens_at: str | None = None,
+) -> FastAPI:
     """HTTP routes, A2A and the console, on a connected client. Settings come from the environment."""
     settings = settings or GatewaySettings.load()
     app = FastAPI(
@@ -42,17 +55,22 @@ def create_app(wakeful: Wakeful, settings: GatewaySettings | None = None) -> Fas
     )
     answer_errors(app)
     app.state.backend = Backend(wakeful, settings)
+    app.state.webhooks = inbound.by_name(webhooks)
+    mcp_servers.check(app.state.backend.connection.settings)
     for routes in (finding, directory, prompts, controls, reading, files, standing, streams, inbox, fleet):
         app.include_router(routes.router)
+    for router in (ai_sdk.router, ag_ui.router, inbound.router, mcp_servers.router, mcp_servers.pages):
+        app.include_router(router)
     pages.mount(app)
-    sign_in.mount(app, settings, verifier := Verifier(settings))
-    a2a.mount(app, wakeful, settings)
+    sign_in.mount(app, settings, verifier := Verifier(settings), by_application=authenticate is not None)
+    a2a.mount(app, wakeful, settings, settings.public_url or listens_at)
     app.add_middleware(StreamLimits, settings=settings)
-    app.add_middleware(Guard, settings=settings, verifier=verifier)
+    app.add_middleware(Guard, settings=settings, verifier=verifier, authenticate=authenticate)
     if settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.allowed_origins,
+            allow_credentials=True,
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=["Retry-After"],

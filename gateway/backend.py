@@ -50,6 +50,10 @@ class Backend:
         self.statuses = LRUCache[str, tuple[datetime, Status]](maxsize=2_000)
         """For listings: a chat's status, as of its last write to the store."""
 
+    @property
+    def offers_mcp(self) -> bool:
+        return bool(self.connection.settings.caller_mcp_hosts)
+
     async def stored(self, caller: Caller, id: str) -> Found | None:
         """The caller's chat of that id, or else a delegation or another's chat that it may see."""
         reached = caller.reaches(id)
@@ -87,7 +91,7 @@ class Backend:
 
     def signed(self, chat: Chat, caller: Caller) -> Chat:
         """The chat, with all that is done to it recorded in the caller's name, if there are roles."""
-        return chat.by(caller.actor) if self.settings.roles_claim else chat
+        return chat.by(caller.actor) if self.settings.has_roles else chat
 
     def may_set(self, caller: Caller) -> list[str]:
         return list(get_args(CallerField)) if caller.id and caller.is_operator else self.settings.may_set
@@ -117,14 +121,14 @@ def allow_longer(request: Request, seconds: float) -> None:
     request.state.deadline.reschedule(request.state.deadline.when() + seconds)
 
 
-def routes(tag: str) -> APIRouter:
+def routes(tag: str, *, public: bool = False) -> APIRouter:
     # The guard checks the token. This only puts it in the OpenAPI description.
     bearer = HTTPBearer(bearerFormat="JWT", auto_error=False)
     return APIRouter(
         prefix="/v1",
         tags=[tag],
         route_class=_TimedRoute,
-        dependencies=[Security(bearer)],
+        dependencies=[] if public else [Security(bearer)],
         responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
     )
 
@@ -205,7 +209,7 @@ Promptable = Annotated[Chat, Depends(_promptable)]
 
 
 def _lacks(role: Role) -> Refusal:
-    why = f"This needs the role {role}, from the token's claim that WAKEFUL_ROLES_CLAIM names."
+    why = f"This needs the role {role}, from `authenticate` or the claim that WAKEFUL_ROLES_CLAIM names."
     return Refusal(403, "forbidden", why)
 
 

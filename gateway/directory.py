@@ -35,6 +35,7 @@ class CallerInfo(BaseModel):
     email: str | None
     may_set: list[str]
     roles: list[Role]
+    may_add_mcp_servers: bool
 
 
 class Started(BaseModel):
@@ -58,7 +59,14 @@ class ChatStatus(Status):
 async def who_calls(backend: TheBackend, caller: TheCaller) -> CallerInfo:
     """Who the token names, its roles, and which start fields and settings a caller may give."""
     may_set, roles = backend.may_set(caller), list(caller.roles)
-    return CallerInfo(id=caller.id, name=caller.name, email=caller.email, may_set=may_set, roles=roles)
+    return CallerInfo(
+        id=caller.id,
+        name=caller.name,
+        email=caller.email,
+        may_set=may_set,
+        roles=roles,
+        may_add_mcp_servers=backend.offers_mcp,
+    )
 
 
 @router.post("/chats", status_code=202)

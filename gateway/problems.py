@@ -12,6 +12,8 @@ from ..client import ChatNotFound, CursorError, InvalidInput, NoWorker, StoreErr
 from ..client.bulk import UnknownBulkAction
 from ..protocol.wire import clip, scrub
 
+_KINDS = {401: "unauthorized", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
+
 _log = structlog.get_logger(__name__)
 
 
@@ -48,7 +50,7 @@ def refusal_for(error: Exception) -> Refusal:
         case RequestValidationError():
             return Refusal(422, "invalid_input", _fields(error))
         case HTTPException():
-            kind = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "invalid_input")
+            kind = _KINDS.get(error.status_code, "invalid_input")
             return Refusal(error.status_code, kind, f"{error.detail}.", dict(error.headers or {}))
         case UnknownBulkAction():
             return Refusal(404, "not_found", "There is no such bulk action.")

@@ -16,7 +16,8 @@ from ..protocol.transcript import Entry
 from ..protocol.wire import Json, Name
 from ..store.chat import acts as stored_acts
 from ..store.chat import entries, reading
-from ..store.chat.transaction import ChatRow, read_row
+from ..store.chat.transaction import read_row
+from ..store.events import event_log
 from ..store.sql.tables import events
 from .backend import Readable, TheBackend, TheCaller, routes
 
@@ -75,7 +76,7 @@ async def transcript(
         for entry in page:
             entry.chat_id = caller.id_of(entry.chat_id)
         more = bool(page[0].parent) if page else after is not None and head == after
-        return TranscriptPage(entries=page, more=more, cursor=_settled(connection, row))
+        return TranscriptPage(entries=page, more=more, cursor=event_log.settled_cursor(connection, row))
 
     with checking("transcript page"):
         return await (await backend.connection.store()).read(read)
@@ -92,18 +93,6 @@ def _page(connection: Connection, head: str | None, after: str | None, limit: in
             page.append(entry := found.pop())
             head, room = entry.parent, room - len(entry.model_dump_json())
     return page[::-1]
-
-
-def _settled(connection: Connection, row: ChatRow) -> int:
-    """The latest cursor, or the one before a step that has begun and not yet ended."""
-    last = connection.execute(
-        select(events.c.cursor, events.c.type)
-        .where(events.c.chat_id == row.id, events.c.cursor <= row.cursor)
-        .where(events.c.type.in_(["step_started", "step_ended", "turn_ended"]))
-        .order_by(events.c.cursor.desc())
-        .limit(1)
-    ).first()
-    return last.cursor - 1 if last and last.type == "step_started" else row.cursor
 
 
 @router.get("/chats/{chat_id}/timeline")

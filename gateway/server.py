@@ -3,12 +3,13 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 
 from ..client import Wakeful, WakefulError
+from ..webhooks import Inbound
 from .app import create_app
 from .guard import is_loopback
 from .settings import GatewaySettings
@@ -72,7 +73,12 @@ def _listen(host: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    wakeful: Wakeful, *, host: str = "127.0.0.1", port: int = 8000, settings: GatewaySettings | None = None
+    wakeful: Wakeful,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    settings: GatewaySettings | None = None,
+    webhooks: Sequence[Inbound] = (),
 ) -> AsyncGenerator[str]:
     """Serve in the background, and yield the gateway's URL. Port 0 takes a free one."""
     settings = settings or GatewaySettings.load()
@@ -82,7 +88,7 @@ async def serving(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
-        app = create_app(wakeful, settings.model_copy(update={"public_url": settings.public_url or url}))
+        app = create_app(wakeful, settings, webhooks=webhooks, listens_at=url)
         config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
         server = _Server(config, settings.send_timeout)
         running = asyncio.create_task(server.serve([listener]))

@@ -1,10 +1,9 @@
 """The gateway's environment variables."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     HttpUrl,
     SecretStr,
@@ -14,6 +13,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from ..client.settings import Listed
 from ..protocol.errors import WakefulError
 
 CallerField = Literal[
@@ -37,10 +37,6 @@ Algorithm = Literal[
 ]  # fmt: skip
 
 
-def _split(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
 def _web_address(value: str) -> str:
     if not value.strip().startswith(("http://", "https://")):
         raise ValueError("must begin with http:// or https://")
@@ -51,7 +47,6 @@ def _web_address(value: str) -> str:
     return value.strip()
 
 
-Listed = BeforeValidator(_split)
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Url = Annotated[str, AfterValidator(_web_address)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
@@ -94,8 +89,21 @@ class GatewaySettings(BaseSettings):
     temporal_ui_url: BaseUrl | None = None
 
     @property
-    def authenticates(self) -> bool:
+    def verifies_tokens(self) -> bool:
         return bool(self.jwks_url or self.jwt_key or self.oidc_client_id)
+
+    @property
+    def authenticates(self) -> bool:
+        return self.verifies_tokens
+
+    @property
+    def has_roles(self) -> bool:
+        return self.roles_claim is not None
+
+    @property
+    def worker_timeout(self) -> float:
+        """A caller should hear that no worker runs before the request's own time is up."""
+        return self.backend_timeout / 3
 
     @property
     def may_set(self) -> list[str]:
@@ -123,11 +131,11 @@ class GatewaySettings(BaseSettings):
     def _verifies_fully_or_not_at_all(self) -> Self:
         if self.jwks_url and self.jwt_key:
             raise ValueError("Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY, not both")
-        if self.authenticates and not (self.jwt_issuer and (self.jwt_audience or self.oidc_client_id)):
+        if self.verifies_tokens and not (self.jwt_issuer and (self.jwt_audience or self.oidc_client_id)):
             raise ValueError(
                 "Set WAKEFUL_JWT_ISSUER and WAKEFUL_JWT_AUDIENCE too: every token must name both"
             )
-        if not self.authenticates and (self.jwt_issuer or self.jwt_audience or self.roles_claim):
+        if not self.verifies_tokens and (self.jwt_issuer or self.jwt_audience or self.roles_claim):
             raise ValueError("Set WAKEFUL_JWKS_URL or WAKEFUL_JWT_KEY too, or no token can be verified")
         if self.roles_claim is None and self.model_fields_set & {"operator_role", "approver_role"}:
             raise ValueError("Set WAKEFUL_ROLES_CLAIM too, to the claim in which tokens list their roles")
@@ -148,3 +156,15 @@ class GatewaySettings(BaseSettings):
                 for each in error.errors()
             )
             raise WakefulError("; ".join(problems) + ".") from None
+
+
+class HostedSettings(GatewaySettings):
+    """For a gateway whose callers are signed in by the application around it."""
+
+    @property
+    def authenticates(self) -> bool:
+        return True
+
+    @property
+    def has_roles(self) -> bool:
+        return True

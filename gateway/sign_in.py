@@ -33,6 +33,8 @@ class SignIn(BaseModel):
     """`provider` is null on a gateway with no `WAKEFUL_OIDC_CLIENT_ID`."""
 
     provider: Provider | None
+    by_application: bool = False
+    """The application that the gateway is mounted in signs people in."""
 
 
 class Code(BaseModel):
@@ -62,15 +64,15 @@ class _Granted(BaseModel):
     error_description: str | None = None
 
 
-def mount(app: FastAPI, settings: GatewaySettings, verifier: Verifier) -> None:
+def mount(app: FastAPI, settings: GatewaySettings, verifier: Verifier, *, by_application: bool) -> None:
     router = APIRouter(tags=["sign-in"], responses={"4XX": {"model": Problem}, 503: {"model": Problem}})
-    issuer, client_id = verifier.issuer, settings.oidc_client_id
+    issuer, client_id = None if by_application else verifier.issuer, settings.oidc_client_id
 
     @router.get("/sign-in")
     async def provider() -> SignIn:
         """Where the console sends a person to sign in, and out."""
         if not (issuer and client_id):
-            return SignIn(provider=None)
+            return SignIn(provider=None, by_application=by_application)
         found = await issuer.endpoints()
         return SignIn(
             provider=Provider(

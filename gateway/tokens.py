@@ -40,11 +40,11 @@ class Verifier:
             claims = await self._claims(token.strip())
         except (jwt.PyJWTError, RecursionError) as error:
             raise _unauthorized(f"The token was refused. {str(error).rstrip('.')}.") from None
-        if (id := _name(claims["sub"])) is None:
+        if (id := name_in(claims["sub"])) is None:
             raise _unauthorized("The token was refused. Its sub must be one line of 1 to 200 characters.")
-        email = None if claims.get("email_verified") in (False, "false") else _name(claims.get("email"))
+        email = None if claims.get("email_verified") in (False, "false") else name_in(claims.get("email"))
         expires = float(claims["exp"]) + _LEEWAY_SECONDS
-        return Caller(id, _name(claims.get("name")), email, expires, roles_in(claims, self._settings))
+        return Caller(id, name_in(claims.get("name")), email, expires, roles_in(claims, self._settings))
 
     async def _claims(self, token: str) -> dict[str, Any]:
         header = jwt.get_unverified_header(token)
@@ -88,7 +88,7 @@ def _prepared(settings: GatewaySettings) -> dict[str, Any]:
     return keys
 
 
-def _name(claim: object) -> str | None:
+def name_in(claim: object) -> str | None:
     try:
         return Sender.model_validate({"name": claim}).name
     except ValidationError:

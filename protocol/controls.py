@@ -112,6 +112,8 @@ class Rewind(Typed):
     turn: Count
     state: StrictBool | None = None
     """Also put the chat's own skill state, and so its memory, back as that turn left it."""
+    then: Prompt | None = None
+    """Queued with the rewind, so that neither comes without the other, nor twice."""
 
     @model_validator(mode="before")
     @classmethod

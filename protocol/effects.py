@@ -55,6 +55,7 @@ class AskPerson(Wire):
     question: str
     options: list[str] = Field(default_factory=list[str], max_length=QUESTION_OPTIONS)
     timeout: float | None = Field(default=None, gt=0, le=HORIZON.total_seconds())
+    quiet: bool | None = None
 
     @model_validator(mode="after")
     def _can_be_shown(self) -> Self:

@@ -72,6 +72,8 @@ class Question(Wire):
     deadline: datetime | None = None
     asked_by: str | None = None
     """The running call or job that gets the answer, if the model does not."""
+    quiet: bool | None = None
+    """It raises no attention, since a program is to answer it."""
 
 
 class _OfCall(Protocol):

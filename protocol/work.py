@@ -45,6 +45,15 @@ class ChatRef(Wire):
     now: datetime
 
 
+class DeliveryRequest(ChatRef):
+    """With neither field, as from a closed chat, it covers every queue, and fails while any does."""
+
+    only: str | None = None
+    """The one queue to work on."""
+    but: list[str] | None = None
+    """The queues that are retried apart. Any other that fails is named in the result."""
+
+
 class PendingEvent(Wire):
     """An event on its way from the workflow to the store. Its key makes it harmless to send twice."""
 

@@ -5,6 +5,7 @@ from .flow_states import FlowState, Route, TurnReport, Wake
 from .flows import Flow
 from .folders import load_skills
 from .memory_tools import memory
+from .pages import page_tools
 from .peers import Agreement, Agreements, Refused, Task, Tasks, agreements, messaging, tasks
 from .question_tools import questions
 from .strategies import Delegation, Strategy, delegating
@@ -32,6 +33,7 @@ __all__ = [
     "load_skills",
     "memory",
     "messaging",
+    "page_tools",
     "questions",
     "tasks",
     "workspace",

@@ -37,6 +37,8 @@ scripts/bench() { (cd "$ROOT" && python -m bench "$@" --help); }
 scripts/dev() { test -x "$ROOT/scripts/dev"; }
 scripts/local-model() { test -x "$ROOT/scripts/local-model"; }
 ollama() { test "$1" = pull; }
+npm() { test -f "$2/package.json"; }
+uvicorn() { command uvicorn "$@" --help; }
 scripts/test() { test -x "$ROOT/scripts/test"; }
 """
 
@@ -55,7 +57,7 @@ class Block:
 
 
 BLOCKS = [
-    Block(f"{page.stem}_{index}", *found)
+    Block(f"{page.stem.replace('-', '_')}_{index}", *found)
     for page in PAGES
     for index, found in enumerate(
         re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
@@ -78,6 +80,8 @@ async def test_a_module_loads_its_tests_pass_and_its_agents_answer(
     block, tmp_path, monkeypatch, temporal, start_harness
 ):
     (tmp_path / f"doc_{block.name}.py").write_text(block.code)
+    monkeypatch.setenv("CRM_URL", f"http://127.0.0.1:{free_port()}/")
+    monkeypatch.setenv("CRM_SECRET", "whsec_YSBkdW1teSBzZWNyZXQ=")
     monkeypatch.syspath_prepend(tmp_path)
     names = vars(__import__(f"doc_{block.name}"))
     fixtures = {"start_harness": start_harness, "tmp_path": tmp_path}

@@ -87,16 +87,21 @@ async def hooks(request: work.HooksRequest, tuning: work.Tuning) -> work.HooksRe
     return work.HooksResult.model_validate(result)
 
 
-async def deliver(chat: work.ChatRef, tuning: work.Tuning, *, without_end: bool = True) -> str | None:
-    """Why it has to be begun again, if so. A worker on the wrong store ends even retries without end."""
+async def deliver(
+    request: work.DeliveryRequest, tuning: work.Tuning, *, without_end: bool = True
+) -> list[str] | str:
+    """The queues that failed, or why it has to be begun again.
+
+    A worker on the wrong store ends even retries without end.
+    """
     try:
-        await workflow.execute_activity(
+        failed: list[str] | None = await workflow.execute_activity(
             work.DELIVER,
-            chat.wire(),
+            request.wire(),
             start_to_close_timeout=_LONG,
             heartbeat_timeout=_heartbeat(tuning),
             retry_policy=_DELIVERY if without_end else _FIRST_DELIVERY,
-            summary="on_reply, on_approval",
+            summary=request.only or "on_reply, on_approval",
         )
     except ActivityError as error:
         if is_cancelled_exception(error):
@@ -104,7 +109,7 @@ async def deliver(chat: work.ChatRef, tuning: work.Tuning, *, without_end: bool 
         if without_end:
             await workflow.sleep(_SHORT)
         return error.cause.message if isinstance(error.cause, ApplicationError) else failure_of(error).message
-    return None
+    return failed or []
 
 
 async def watch(ids: list[str], tuning: work.Tuning) -> WatchResult:

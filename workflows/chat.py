@@ -187,10 +187,10 @@ class Chat:
     async def _prepare_rollover(self) -> bool:
         """Finish what cannot cross into the next run, and move what is too large for its input."""
         chat = self._chat
-        if chat.delivery.running:
+        if chat.delivery.is_under_way:
             with suppress(TimeoutError):
                 await workflow.wait_condition(
-                    lambda: not chat.delivery.running, timeout=closing.DELIVERY_GRACE
+                    lambda: not chat.delivery.is_under_way, timeout=closing.DELIVERY_GRACE
                 )
         while True:
             await workflow.wait_condition(lambda: not chat.outbox.sending)

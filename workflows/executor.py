@@ -123,8 +123,9 @@ class Executor:
         hooks.ended(self._chat, result, workflow.now())
 
     async def _deliver(self, action: actions.Deliver) -> None:
-        failure = await activity_calls.deliver(action.chat, self._chat.tuning, without_end=action.without_end)
-        hooks.delivery_ended(self._chat, failure)
+        request, tuning = action.request, self._chat.tuning
+        result = await activity_calls.deliver(request, tuning, without_end=action.without_end)
+        hooks.delivery_ended(self._chat, request, result)
 
     async def _watch(self, ids: list[str]) -> None:
         for report in (await activity_calls.watch(ids, self._chat.tuning)).reports:

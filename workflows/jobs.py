@@ -23,7 +23,7 @@ from ..protocol.jobs import (
 )
 from ..protocol.store_ops import Fetch, SaveResult, StoreRequest
 from ..protocol.wire import Json, clip, scrub
-from ..protocol.work import CallResult, ChatRef, SealRequest, Tuning
+from ..protocol.work import CallResult, ChatRef, DeliveryRequest, SealRequest, Tuning
 from . import activity_calls
 
 _DEFAULT_ACTIVITY_TIMEOUT = 24 * 3600
@@ -144,6 +144,8 @@ class Delivery:
     async def run(self, chat: Json) -> None:
         # Bounded, since a chat that has been deleted looks the same as a worker on the wrong store.
         for _ in range(_DELIVERY_ROUNDS):
-            if not await activity_calls.deliver(ChatRef.model_validate(chat), Tuning(heartbeat_timeout=30)):
+            if not await activity_calls.deliver(
+                DeliveryRequest.model_validate(chat), Tuning(heartbeat_timeout=30)
+            ):
                 return
         raise ApplicationError("No worker has this chat's store. Its next turn will deliver what waits.")

@@ -1,8 +1,9 @@
 """The activity that tells `on_reply`, `on_approval` and `on_attention` of what has happened."""
 
+import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import get_args
+from functools import partial
 
 from temporalio import activity
 
@@ -13,7 +14,7 @@ from ...protocol.jobs import DELIVERY_WORKFLOW
 from ...protocol.status import Approval, Attention
 from ...protocol.transcript import Turn
 from ...protocol.wire import clip
-from ...protocol.work import ChatRef
+from ...protocol.work import ChatRef, DeliveryRequest
 from ...store.chat import deliveries
 from ...store.chat.attention import stored
 from ...store.chat.deliveries import Delivery
@@ -26,63 +27,107 @@ from ..runtime.runtime import Runtime
 from ..store_ops import attention
 from ..user_code.unit_of_work import UnitOfWork
 
+# While one hook is slow, this is how soon another gets what is new for it.
+_LOOK_SECONDS = 0.5
 
-async def deliver(runtime: Runtime, chat: ChatRef) -> None:
-    """Deliver all that waits, oldest first. A hook that fails holds up only its own. Temporal retries."""
-    profile, store = await runtime.cache.profile(chat), runtime.store
+
+async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
+    """Deliver what waits. Returns the queues whose hooks failed, if the workflow will retry each apart."""
+    profile = await runtime.cache.profile(request)
     if (loaded := runtime.registry.agents.get(profile.settings.agent or "")) is None:
         unknown = runtime.registry.unknown(profile.settings.agent, runtime.settings.task_queue).message
-        if waiting := await store.read(lambda c: deliveries.first(c, chat.id)):
-            await _raise_attention(runtime, chat, waiting, unknown)
+        queues = list(await runtime.store.read(partial(deliveries.waiting, chat_id=request.id)))
+        if waiting := await runtime.store.read(lambda c: deliveries.first(c, request.id, queues)):
+            await _raise_attention(runtime, request, waiting, unknown)
         raise try_again(unknown, "unknown_agent")
-    failures: dict[deliveries.Hook, str] = {}
-    while delivery := await store.read(lambda c: deliveries.first(c, chat.id, but=list(failures))):
-        if message := await _call_hook(runtime, loaded, chat, profile, delivery):
-            failures[delivery.hook] = message
-            await _raise_attention(runtime, chat, delivery, message)
+    failures = await _Round(runtime, request, profile, loaded).run()
+    if request.but is not None:
+        return sorted(failures)
     if failures:
-        # What is new for the agent's other hooks waits for the next attempt too.
-        hooks = sum(getattr(loaded.agent, name) is not None for name in get_args(deliveries.Hook))
         delay = runtime.settings.retry_delay * 2 ** min(activity.info().attempt - 1, 20)
-        raise try_again(" ".join(failures.values()), "hook_failed", min(delay, 30 if hooks > 1 else 300))
-    await _clear_attention(runtime, chat)
+        raise try_again(" ".join(failures.values()), "hook_failed", min(delay, 300))
+    await _clear_attention(runtime, request)
+    return []
 
 
-async def _call_hook(
-    runtime: Runtime, loaded: LoadedAgent, chat: ChatRef, profile: Profile, delivery: Delivery
-) -> str | None:
-    """Returns why it failed, if it did."""
-    store, subject = runtime.store, _subject(chat, delivery)
-    unit = UnitOfWork(runtime, loaded, chat, profile, subject.number if isinstance(subject, Turn) else 0)
-    unit.takes_effects = False
-    try:
-        hook = getattr(loaded.agent, delivery.hook)
-        if hook and runtime.oversight.allows_hook(delivery.hook, loaded.agent.name, hook):
-            await unit.call_hook(OWN, hook, subject)
-    except StoreError:
-        raise
-    except Exception as error:
-        message = f"{delivery.hook} failed, and will be tried again. {runtime.mask.error(error)}"
-        log.warning(message)
-        if activity.info().attempt == 1:
+class _Round:
+    """Empties each queue, or stops at its first failure. An agent's own three hooks never run at once."""
+
+    def __init__(
+        self, runtime: Runtime, request: DeliveryRequest, profile: Profile, loaded: LoadedAgent
+    ) -> None:
+        self._runtime, self._request, self._profile, self._loaded = runtime, request, profile, loaded
+        self._failures: dict[str, str] = {}
+
+    async def run(self) -> dict[str, str]:
+        """Why each queue failed that did."""
+        running: dict[str, asyncio.Task[None]] = {}
+        try:
+            while (groups := await self._due()) or running:
+                for name in groups.keys() - running.keys():
+                    running[name] = asyncio.create_task(self._deliver_first(groups[name]))
+                await asyncio.wait(
+                    running.values(), timeout=_LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+                for name in [name for name, task in running.items() if task.done()]:
+                    running.pop(name).result()
+        finally:
+            for task in running.values():
+                task.cancel()
+            await asyncio.gather(*running.values(), return_exceptions=True)
+        return self._failures
+
+    async def _due(self) -> dict[str, list[str]]:
+        """The queues to work on, in groups that can be worked on at once."""
+        request, groups = self._request, dict[str, list[str]]()
+        for queue in await self._runtime.store.read(partial(deliveries.waiting, chat_id=request.id)):
+            if request.only in (None, queue) and queue not in (*(request.but or ()), *self._failures):
+                groups.setdefault(queue if "/" in queue else OWN, []).append(queue)
+        return groups
+
+    async def _deliver_first(self, queues: list[str]) -> None:
+        chat = self._request
+        delivery = await self._runtime.store.read(lambda c: deliveries.first(c, chat.id, queues))
+        if delivery and (message := await self._call_hook(delivery)):
+            self._failures[delivery.queue] = message
+            await _raise_attention(self._runtime, chat, delivery, message)
+
+    async def _call_hook(self, delivery: Delivery) -> str | None:
+        """Returns why it failed, if it did."""
+        runtime, chat, loaded = self._runtime, self._request, self._loaded
+        store, subject = runtime.store, _subject(chat, delivery)
+        unit = UnitOfWork(
+            runtime, loaded, chat, self._profile, subject.number if isinstance(subject, Turn) else 0
+        )
+        unit.takes_effects = False
+        of_skill, _, name = delivery.queue.rpartition("/")
+        try:
+            hook = getattr(loaded.skills.get(of_skill or OWN), name, None)
+            if hook and runtime.oversight.allows_hook(name, of_skill or loaded.agent.name, hook):
+                await unit.call_hook(of_skill or OWN, hook, subject)
+        except StoreError:
+            raise
+        except Exception as error:
+            whose = f' of "{of_skill}"' if of_skill else ""
+            message = f"{name}{whose} failed, and will be tried again. {runtime.mask.error(error)}"
+            log.warning(message)
+            if activity.info().attempt == 1 and chat.only is None:
+                with suppress(Superseded):
+                    await store.write(chat, lambda tx: tx.emit(Warned(message=message)))
+            return message
+        await store.database.write(lambda connection: deliveries.remove(connection, chat.id, delivery.cursor))
+        if unit.warnings:
             with suppress(Superseded):
-                await store.write(chat, lambda tx: tx.emit(Warned(message=message)))
-        return message
-    await store.database.write(lambda connection: deliveries.remove(connection, chat.id, delivery.cursor))
-    if unit.warnings:
-        with suppress(Superseded):
-            await store.write(chat, unit.commit)
-    return None
+                await store.write(chat, unit.commit)
+        return None
 
 
 def _subject(chat: ChatRef, delivery: Delivery) -> Turn | Approval | Attention:
-    match delivery.hook:
-        case "on_reply":
-            return Turn.model_validate(delivery.body["turn"])
-        case "on_approval":
-            return Approval.model_validate({"chat_id": chat.id} | delivery.body["approval"])
-        case "on_attention":
-            return Attention.model_validate(delivery.body["attention"])
+    if "turn" in delivery.body:
+        return Turn.model_validate(delivery.body["turn"])
+    if "approval" in delivery.body:
+        return Approval.model_validate({"chat_id": chat.id} | delivery.body["approval"])
+    return Attention.model_validate(delivery.body["attention"])
 
 
 def _chat_has_handed_over() -> bool:

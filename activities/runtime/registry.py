@@ -50,6 +50,11 @@ class LoadedAgent:
     def tool_names(self) -> set[str]:
         return {*self.tools, *self.built_in}
 
+    @property
+    def has_unknown_tools(self) -> bool:
+        """Whether a turn may have tools that are not known as the worker starts."""
+        return bool(self.agent.mcp_servers) or any(skill.add_tools for skill in self.skills.values())
+
     def model_for(self, chosen: str | None) -> tuple[Model, str | None]:
         """The model that serves an id which a chat chose, and the id to put in its request."""
         model, chosen = self.choice.serving(chosen)
@@ -66,6 +71,11 @@ class LoadedAgent:
     def hook_kinds(self, settings: ChatSettings) -> list[HookKind]:
         skills = self.active(settings)
         return [kind for kind, hook in HOOK_OF.items() if any(getattr(skill, hook) for skill in skills)]
+
+    def queues_for(self, hook: str) -> list[str]:
+        """The queues of deliveries that go to hooks of this name. A skill that is off is told too."""
+        of_skills = (skill for skill in self.skills.values() if skill.hooks(hook))
+        return [hook if skill.name == OWN else f"{skill.name}/{hook}" for skill in of_skills]
 
     def in_background(self, tool: Tool) -> bool:
         return self.agent.background if tool.background is None else tool.background
@@ -192,6 +202,9 @@ class AgentRegistry:
             instructions=agent.instructions,
             tools=agent.tools,
             gate=agent.gate,
+            on_reply=agent.on_reply,
+            on_approval=agent.on_approval,
+            on_attention=agent.on_attention,
             workflows=[each for remote in remotes(agent).values() for each in remote.workflows],
             activities=[each for remote in remotes(agent).values() for each in remote.activities],
         )
@@ -207,7 +220,9 @@ class AgentRegistry:
             self._add_tools(loaded, skill.each_tool(), skill.name)
         self._add_tools(loaded, self._implied_tools(loaded), OWN)
         known = [tool for tool, _ in loaded.tools.values()]
-        searches = agent.mcp_servers or len(known) > TOOLS_SHOWN or any(tool.deferred for tool in known)
+        searches = (
+            loaded.has_unknown_tools or len(known) > TOOLS_SHOWN or any(tool.deferred for tool in known)
+        )
         for name in (READ_RESULT, SEARCH) if searches else (READ_RESULT,):
             _check_unused(loaded, name)
             loaded.built_in += (name,)
@@ -223,9 +238,8 @@ class AgentRegistry:
         if agent.delegates:
             delegates = [*(self._declared[name] for name in _names(agent)), *remotes(agent).values()]
             tools.append(delegate_tool({each.name: each.description for each in delegates}))
-        # What an MCP server will offer is not known yet.
         known = [tool for tool, _ in loaded.tools.values()]
-        if agent.mcp_servers or loaded.leaves_jobs(known):
+        if loaded.has_unknown_tools or loaded.leaves_jobs(known):
             tools += [wait_for_jobs, cancel_job]
         return tools
 

@@ -354,7 +354,7 @@ class StepWriter:
         # A background call holds the turn up only for its threshold.
         waits = (call.timeout if call.job is None else call.threshold or 0 for call in calls)
         tx.row.longest_call = max(waits, default=0)
-        has_reply = bool(end and loaded and loaded.agent.on_reply)
+        has_reply = bool(end and loaded and loaded.queues_for("on_reply"))
         result = StepResult(
             head=self.progress.head,
             turn=self.turn,

@@ -22,10 +22,10 @@ def keep(runtime: Runtime, tx: ChatTransaction, request: StoreRequest) -> bool:
         return False
     # A chat that is started again takes over what its last life could not deliver.
     if isinstance(request.operation, Open):
-        return deliveries.first(tx.connection, tx.row.id) is not None
+        return bool(deliveries.waiting(tx.connection, tx.row.id))
     # The store is asked, since an operation that is repeated changes nothing, and its first result was lost.
-    others = ("on_reply", "on_approval")
-    return _has_hook(runtime, tx) and deliveries.first(tx.connection, tx.row.id, but=others) is not None
+    queues = _queues(runtime, tx)
+    return bool(queues and deliveries.first(tx.connection, tx.row.id, queues))
 
 
 def edit(runtime: Runtime, tx: ChatTransaction, change: Callable[[list[Attention]], list[Attention]]) -> None:
@@ -38,15 +38,15 @@ def end_silence(runtime: Runtime, tx: ChatTransaction) -> None:
         edit(runtime, tx, lambda items: [item for item in items if not silence.is_about(item)])
 
 
-def _has_hook(runtime: Runtime, tx: ChatTransaction) -> bool:
+def _queues(runtime: Runtime, tx: ChatTransaction) -> list[str]:
     loaded = runtime.registry.agents.get(tx.row.agent or "")
-    return loaded is not None and loaded.agent.on_attention is not None
+    return loaded.queues_for("on_attention") if loaded else []
 
 
 def _tell(runtime: Runtime, tx: ChatTransaction, changes: attention.Changes) -> None:
     for cursor, event in changes:
-        if event.type == "attention_raised" and _has_hook(runtime, tx):
-            deliveries.add(tx, cursor, "on_attention", {"attention": event.attention.wire()})
+        if event.type == "attention_raised":
+            deliveries.add(tx, cursor, _queues(runtime, tx), {"attention": event.attention.wire()})
         after_commit(tx.connection, partial(_report, runtime, tx.row.id, tx.row.agent or "", event))
 
 

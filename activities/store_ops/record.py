@@ -30,8 +30,8 @@ def record_turn(
         turn=turn.number, cause=turn.cause, prompt_ids=turn.prompt_ids, reply=turn.reply().bounded()
     )
     cursor = tx.emit(ended, key)
-    if loaded is not None and loaded.agent.on_reply is not None:
-        deliveries.add(tx, cursor, "on_reply", {"turn": turn.wire()})
+    if loaded is not None and (queues := loaded.queues_for("on_reply")):
+        deliveries.add(tx, cursor, queues, {"turn": turn.wire()})
 
 
 def record_dropped(tx: ChatTransaction, replies: list[Reply], turns: int) -> None:
@@ -43,8 +43,8 @@ def record_dropped(tx: ChatTransaction, replies: list[Reply], turns: int) -> Non
 def leaves_deliveries(loaded: LoadedAgent | None, pending: list[PendingEvent]) -> bool:
     kinds = {each.event.type for each in pending}
     return loaded is not None and bool(
-        (loaded.agent.on_reply and "turn_ended" in kinds)
-        or (loaded.agent.on_approval and "approval_requested" in kinds)
+        ("turn_ended" in kinds and loaded.queues_for("on_reply"))
+        or ("approval_requested" in kinds and loaded.queues_for("on_approval"))
     )
 
 
@@ -84,8 +84,10 @@ def record_pending(
             cursor = tx.emit(event, key)
             if event.type == "approval_requested" or event.type == "question_asked":
                 settlements.save(tx, event, cursor)
-            if event.type == "approval_requested" and loaded is not None and loaded.agent.on_approval:
-                deliveries.add(tx, cursor, "on_approval", {"approval": event.approval.wire()})
+            if event.type == "approval_requested" and loaded is not None:
+                deliveries.add(
+                    tx, cursor, loaded.queues_for("on_approval"), {"approval": event.approval.wire()}
+                )
     return earlier
 
 

@@ -1,6 +1,6 @@
 """The tools of a turn: which it may use, and which of those wait to be searched for."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import cast
 
@@ -53,18 +53,38 @@ async def _find(unit: UnitOfWork, name: str) -> tuple[Tool, str] | None:
     if name in loaded.built_in:
         return _BUILT_IN[name], OWN
     # This worker's list of a server's tools may be older than the one that the model was shown.
-    for refresh in (False, True) if loaded.agent.mcp_servers else ():
-        tools = await unit.runtime.mcp.tools(
-            loaded.agent.mcp_servers,
-            Context(unit, OWN),
-            taken=loaded.tool_names,
-            warn=lambda _: None,
-            refresh=refresh,
-            asks=unit.asks_people,
-        )
-        if tool := next((tool for tool in tools if tool.name == name), None):
-            return tool, OWN
+    for refresh in (False, True):
+        for each in await _of_servers(unit, refresh, lambda _: None):
+            if each.name == name:
+                return each, OWN
+        if found := (await _added(unit)).get(name):
+            return found
     return None
+
+
+async def _of_servers(unit: UnitOfWork, refresh: bool, warn: Callable[[str], None]) -> list[Tool]:
+    if not (servers := unit.loaded.agent.mcp_servers):
+        return []
+    ctx, taken = Context(unit, OWN), unit.loaded.tool_names
+    return await unit.runtime.mcp.tools(
+        servers, ctx, taken=taken, warn=warn, refresh=refresh, asks=unit.asks_people
+    )
+
+
+async def _added(unit: UnitOfWork) -> dict[str, tuple[Tool, str]]:
+    """What the `add_tools` hooks give, each with the name of its skill."""
+    if unit.added_tools is None:
+        unit.added_tools = {}
+        for skill in unit.skills:
+            given: object = await unit.try_hook(skill, "add_tools") or list[Tool]()
+            if not (
+                isinstance(given, list) and all(isinstance(each, Tool) for each in cast(list[object], given))
+            ):
+                unit.warn(f'add_tools of "{skill.name}" must return a list of tools.')
+                continue
+            for each in cast(list[Tool], given):
+                unit.added_tools.setdefault(each.name, (each, skill.name))
+    return unit.added_tools
 
 
 async def definitions(unit: UnitOfWork, *, refresh: bool) -> list[Json]:
@@ -91,16 +111,14 @@ async def _available(unit: UnitOfWork, refresh: bool) -> list[Tool]:
     loaded, active = unit.loaded, {skill.name for skill in unit.skills}
     implied = (wait_for_jobs, cancel_job)
     tools = [each for each, skill in loaded.tools.values() if skill in active and each not in implied]
-    if servers := loaded.agent.mcp_servers:
-        tools += await unit.runtime.mcp.tools(
-            servers,
-            Context(unit, OWN),
-            taken=loaded.tool_names,
-            warn=unit.warn,
-            refresh=refresh,
-            asks=unit.asks_people,
-        )
-    return [*tools, wait_for_jobs, cancel_job] if loaded.leaves_jobs(tools) else tools
+    tools += await _of_servers(unit, refresh, unit.warn)
+    taken = {*loaded.tool_names, *(each.name for each in (*tools, *implied)), *_BUILT_IN}
+    for name, (each, skill) in (await _added(unit)).items():
+        if name in taken:
+            unit.warn(f'Tool "{name}" of "{skill}" is left out, since the agent has one of that name.')
+        else:
+            tools.append(each)
+    return [*tools, *implied] if loaded.leaves_jobs(tools) else tools
 
 
 async def _allowed(unit: UnitOfWork, tools: list[Tool]) -> list[Tool]:

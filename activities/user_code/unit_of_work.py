@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from ...agents.external import ExternalAgent
 from ...agents.limits import Limits
 from ...agents.skill import Hook, Skill
+from ...agents.tools import Tool
 from ...client.wakeful import Wakeful
 from ...models.interface import ModelError, ModelRequest, ModelResponse
 from ...protocol import limits
@@ -64,6 +65,7 @@ class UnitOfWork:
         self.head: str | None = None
         self.folder = FolderChanges(runtime, chat, self._check_open)
         self.takes_effects = True
+        self.added_tools: dict[str, tuple[Tool, str]] | None = None
 
         self.effects: list[Effect] = []
         self.spending = Spending(runtime, loaded, chat, profile.settings.caller, turn)

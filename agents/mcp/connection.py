@@ -26,11 +26,11 @@ from ...protocol.wire import Json, clip, explain, scrub
 from .elicitation import Elicitations
 from .failures import Failure, Fate
 from .forms import Caller
-from .oauth import auth_for
 from .redaction import Redactor
 from .servers import McpServer
 
 TOOLS_PER_SERVER = 2_000
+LIST_BYTES = 20_000_000
 
 # How the SDK reports an answer that is too large or cannot be parsed. Servers use its error codes too.
 _GARBLED = ("SSE stream failed", "Failed to parse SSE message", "Failed to parse JSON response")
@@ -68,9 +68,9 @@ _HTTP: ContextVar[_Http] = ContextVar("http")
 class Connection:
     """Starts to connect when it is made. Every error is raised as a Failure, with no secret in it."""
 
-    def __init__(self, server: McpServer, *, asks: bool = False) -> None:
+    def __init__(self, server: McpServer, redact: Redactor, *, asks: bool = False) -> None:
         self._server = server
-        self._redact = Redactor(server)
+        self._redact = redact
         self.elicitations = Elicitations(self.retire) if asks else None
         self._client: Client | None = None
         self._error: BaseException | None = None
@@ -169,15 +169,18 @@ class Connection:
             if response.request.method == "POST":
                 _HTTP.get().note(response)
 
+        async def note_token(request: httpx2.Request) -> None:
+            self._redact.learn(request.headers.get("authorization", "").rpartition(" ")[2])
+
         server = self._server
         async with (
             httpx2.AsyncClient(
                 headers=server.http_headers(),
-                auth=auth_for(server) if server.uses_oauth else None,
                 # A call may be silent for as long as its tool's timeout allows.
                 timeout=httpx2.Timeout(None, connect=server.connect_seconds),
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-                event_hooks={"response": [note_status]},
+                event_hooks={"request": [note_token], "response": [note_status]},
+                **server._http_options(),  # pyright: ignore[reportPrivateUsage]
             ) as http,
             streamable_http_client(
                 server.url or "",
@@ -227,7 +230,7 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = cast("BaseExceptionGroup[BaseException]", error).exceptions[0]
         if isinstance(error, AuthorizationRequiredError):
-            return "it needs a login. Run `wakeful mcp login` with its URL, in the worker's folder"
+            return self._server._how_to_log_in  # pyright: ignore[reportPrivateUsage]
         if isinstance(error, MCPError) and http.status in (401, 403):
             return f"it answered HTTP {http.status}. Check its key or bearer, or set oauth and log in"
         if isinstance(error, OSError) and self._server.command:
@@ -249,6 +252,7 @@ async def _all_tools(client: Client) -> list[Json]:
     tools: dict[str, Json] = {}
     cursor = None
     followed: set[str] = set()
+    size = 0
     while client.server_capabilities.tools is not None:
         # By the protocol, "" is a cursor like any other. But some servers mean "no more" by it, and
         # then refuse it or start again.
@@ -261,6 +265,8 @@ async def _all_tools(client: Client) -> list[Json]:
         known = len(tools)
         for tool in page.tools:
             tools.setdefault(tool.name, tool.model_dump(by_alias=True))
+        if (size := size + len(page.model_dump_json())) > LIST_BYTES:
+            raise ValueError(f"its list of tools is over {LIST_BYTES:,} bytes")
         if len(tools) > TOOLS_PER_SERVER:
             raise ValueError(f"it lists more than {TOOLS_PER_SERVER:,} tools")
         if page.next_cursor is None or (page.next_cursor in followed and len(tools) == known):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ...protocol.wire import Json
 from .failures import Failure, Fate
 from .forms import Caller
+from .redaction import Redactor
 from .servers import McpServer
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Link:
     def __init__(self, server: McpServer, *, asks: bool = False) -> None:
         self._server = server
         self._asks = asks
+        self.redact = Redactor(server)
         self._connections: list[Connection] = []
         self._listing: asyncio.Task[None] | None = None
         self._offers: list[Offer] | None = None
@@ -94,7 +96,7 @@ class Link:
 
         if not self._current():
             self._connections = [old for old in self._connections if not old.task.done()]
-            self._connections.append(Connection(self._server, asks=self._asks))
+            self._connections.append(Connection(self._server, self.redact, asks=self._asks))
         return self._connections[-1]
 
     async def _open(self) -> "Connection":

@@ -104,12 +104,13 @@ class McpPool:
     ) -> Handler:
         async def handler(ctx: ToolContext, arguments: Json) -> object:
             sent = {renamed.get(name, name): value for name, value in arguments.items()}
-            caller = _caller(ctx, label, server) if asks else None
+            link = self._link(server, asks)
+            caller = _caller(ctx, label, link.redact) if asks else None
             try:
-                result = await self._link(server, asks).call(tool, sent, caller)
+                result = await link.call(tool, sent, caller)
             except Failure as failure:
                 raise _error_for(label, failure, server.policy(tool)["idempotent"]) from None
-            blocks, redact = blocks_of(result), Redactor(server)
+            blocks, redact = blocks_of(result), link.redact
             if result.get("isError"):
                 message = scrub(redact(text_of(blocks, "\n"))).strip()
                 raise ToolError(message or f'MCP server "{label}" reported an error, with no message.')
@@ -144,8 +145,8 @@ class McpPool:
         task.add_done_callback(self._closing.discard)
 
 
-def _caller(ctx: ToolContext, label: str, server: McpServer) -> Caller:
-    asker, redact = Asker(ctx), Redactor(server).in_result
+def _caller(ctx: ToolContext, label: str, redactor: Redactor) -> Caller:
+    asker, redact = Asker(ctx), redactor.in_result
 
     async def ask(question: str, options: list[str]) -> str | None:
         shown = {redact(option): option for option in options}

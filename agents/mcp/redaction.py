@@ -4,12 +4,14 @@ import base64
 import logging
 import re
 import traceback
+from collections import deque
 from contextvars import Context, ContextVar
 from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
 from .servers import McpServer
 
 _SHORTEST = 4
+_TOKENS_REMEMBERED = 8
 _SECRET_ARGUMENT = re.compile(r"(?i)(?:key|token|secret|password|bearer)[=: ]+([^\s&]+)|://([^/@\s]+)@")
 # A result is the user's data, so only what is surely a credential is taken out of it.
 _SHORTEST_IN_RESULT = 8
@@ -41,16 +43,22 @@ class Redactor:
         secrets |= {line for secret in secrets for line in secret.splitlines()}
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST), key=len, reverse=True)
         self._credentials = sorted(_credentials(server), key=len, reverse=True)
+        self._learned = deque[str](maxlen=_TOKENS_REMEMBERED)
+
+    def learn(self, token: str) -> None:
+        """For OAuth's access tokens, which change while a connection lasts."""
+        if len(token) >= _SHORTEST_IN_RESULT and token not in self._learned:
+            self._learned.append(token)
 
     def __call__(self, text: str) -> str:
         text = re.sub(r"(https?://)[^/\s@]+@", r"\1", text)
         text = re.sub(r"(https?://[^\s?]+)\?[^\s\"']+", r"\1?***", text) if self._secrets else text
-        for secret in self._secrets:
+        for secret in (*self._learned, *self._secrets):
             text = text.replace(secret, "***")
         return text
 
     def in_result(self, text: str) -> str:
-        for credential in self._credentials:
+        for credential in (*self._learned, *self._credentials):
             text = text.replace(credential, "***")
         return text
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ConfigDict, SkipValidation, StringConstraints, with_config
@@ -76,6 +76,10 @@ class McpServer:
     needs_approver: bool = False
     safe_to_rehearse: bool = False
 
+    _how_to_log_in: ClassVar[str] = (
+        "it needs a login. Run `wakeful mcp login` with its URL, in the worker's folder"
+    )
+
     def __post_init__(self) -> None:
         if bool(self.url) == bool(self.command):
             raise ValueError("an MCP server needs either url or command")
@@ -121,6 +125,12 @@ class McpServer:
         if self.bearer:
             headers["Authorization"] = "Bearer " + re.sub(r"(?i)^bearer\s+", "", self.bearer)
         return headers
+
+    def _http_options(self) -> dict[str, Any]:
+        """For the HTTP client."""
+        from .oauth import auth_for
+
+        return {"auth": auth_for(self) if self.uses_oauth else None}
 
     def policy(self, tool: str) -> dict[str, Any]:
         """The fields of a Tool that say how it is run."""

@@ -19,23 +19,25 @@ FUNCTION_SECONDS = 10
 
 _Source: TypeAlias = McpServer | str | os.PathLike[str]
 _Sources: TypeAlias = _Source | Sequence[_Source]
-McpServers: TypeAlias = _Sources | Callable[..., _Sources | Awaitable[_Sources]]
-"""Servers, URLs or `mcpServers` files; or a function, which may take the context, that returns them."""
+_Function: TypeAlias = Callable[..., _Sources | Awaitable[_Sources]]
+McpServers: TypeAlias = _Source | _Function | Sequence[_Source | _Function]
+"""Servers, URLs, `mcpServers` files, or functions, which may take the context, that return those."""
 
 
 def check_servers(servers: McpServers) -> None:
     """Raises for a mistake in the code, or a missing SDK. Files and functions are left for each turn."""
     if servers:
         require_sdk()
-    if not callable(servers):
-        for source in _each(servers):
+    for source in _each(servers):
+        if not callable(source):
             _server_or_path(source)
 
 
 async def resolve(servers: McpServers, ctx: object, warn: Callable[[str], None]) -> list[McpServer]:
     """The servers as they are now. Whatever goes wrong is a warning."""
     found: list[McpServer] = []
-    for source in _each(await _ask(servers, ctx, warn) if callable(servers) else servers):
+    given = [await _ask(each, ctx, warn) if callable(each) else [each] for each in _each(servers)]
+    for source in (source for each in given for source in _each(each)):
         try:
             entry = _server_or_path(source)
             found += [entry] if isinstance(entry, McpServer) else read_servers(entry, warn)
@@ -83,7 +85,7 @@ async def _ask(function: Callable[..., Any], ctx: object, warn: Callable[[str], 
     finally:
         late = task.cancel()
     if late:
-        warn(f"The mcp_servers function took over {FUNCTION_SECONDS:g} s, so no MCP server is used.")
+        warn(f"The mcp_servers function took over {FUNCTION_SECONDS:g} s, so its servers are not used.")
     elif error := task.exception():
         # This function fetches credentials, so its message may hold one.
         place = traceback.extract_tb(error.__traceback__)[-1]
@@ -92,7 +94,7 @@ async def _ask(function: Callable[..., Any], ctx: object, warn: Callable[[str], 
             why = f" ({explain(error)})"
         warn(
             f"The mcp_servers function raised {type(error).__name__} at {place.filename}:{place.lineno}"
-            f"{why}, so no MCP server is used."
+            f"{why}, so its servers are not used."
         )
     else:
         return task.result()

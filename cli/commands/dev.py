@@ -16,12 +16,13 @@ from ..running import first_of, run
 
 if TYPE_CHECKING:
     from ...client import Wakeful
+    from ..loading import AgentFile
 
 _FOLDER = Path(".wakeful")
 _TEMPORAL_PORT = 7233
 _CONSOLE_PORT = 8000
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1", None)
-_GATEWAY_NEEDS = ("a2a", "fastapi", "jwt", "sse_starlette", "uvicorn")
+_GATEWAY_NEEDS = ("a2a", "ag_ui", "fastapi", "jwt", "sse_starlette", "uvicorn")
 
 
 def _port(help: str) -> object:
@@ -100,7 +101,7 @@ async def _serve(
             "Temporal UI": f"http://{HOST}:{ui_port}",
         }
         if console:
-            facts["Console"] = await _open_console(stack, runtime.client, port, facts["Temporal UI"])
+            facts["Console"] = await _open_console(stack, runtime.client, port, facts["Temporal UI"], file)
         chat_id = chat_id or f"dev-{runtime.registry.default}"
         if chat:
             facts |= {"Chat": chat_id, "Logs": str(_FOLDER / "dev.log")}
@@ -121,7 +122,9 @@ async def _serve(
             stop.set()  # So that one Ctrl-C cuts the drain short.
 
 
-async def _open_console(stack: AsyncExitStack, wakeful: "Wakeful", port: int | None, ui_url: str) -> str:
+async def _open_console(
+    stack: AsyncExitStack, wakeful: "Wakeful", port: int | None, ui_url: str, file: "AgentFile"
+) -> str:
     if not all(find_spec(name) for name in _GATEWAY_NEEDS):
         return "not installed; it comes with the extra wakeful[gateway]"
     from ...gateway.server import serving
@@ -130,7 +133,13 @@ async def _open_console(stack: AsyncExitStack, wakeful: "Wakeful", port: int | N
 
     settings = GatewaySettings.load(temporal_ui_url=ui_url)
     return await stack.enter_async_context(
-        serving(wakeful, host=HOST, port=_choose_port(port, _CONSOLE_PORT), settings=settings)
+        serving(
+            wakeful,
+            host=HOST,
+            port=_choose_port(port, _CONSOLE_PORT),
+            settings=settings,
+            webhooks=file.webhooks,
+        )
     )
 
 

@@ -15,16 +15,20 @@ def register(app: typer.Typer) -> None:
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs authentication.")] = "127.0.0.1",
+    webhooks: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A file or module whose inbound webhooks to serve.")
+    ] = None,
 ) -> None:
     """Serve the HTTP API, A2A and the console. It needs no agent file: workers run the agents."""
-    run(_serve(host, port))
+    run(_serve(host, port, webhooks))
 
 
-async def _serve(host: str, port: int) -> None:
+async def _serve(host: str, port: int, file: str | None) -> None:
     import asyncio
     import signal
 
     from ...client import connect
+    from ..loading import load_webhooks
 
     try:
         from ...gateway.server import check_host, serving
@@ -34,10 +38,10 @@ async def _serve(host: str, port: int) -> None:
 
     settings = GatewaySettings.load()
     check_host(host, settings)
-    # A caller should hear that no worker runs before the request's own time is up.
+    webhooks = load_webhooks(file) if file else []
     async with (
-        connect(worker_timeout=settings.backend_timeout / 3) as wakeful,
-        serving(wakeful, host=host, port=port, settings=settings) as url,
+        connect(worker_timeout=settings.worker_timeout) as wakeful,
+        serving(wakeful, host=host, port=port, settings=settings, webhooks=webhooks) as url,
     ):
         stop = asyncio.Event()
         for each in (signal.SIGINT, signal.SIGTERM):

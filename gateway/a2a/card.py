@@ -1,4 +1,4 @@
-"""The agent card, made from settings alone: a gateway never loads an agent's file."""
+"""The agent card, made from settings alone: a gateway needs no agent's file."""
 
 from a2a.types import (
     AgentCapabilities,

@@ -5,11 +5,13 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.routing import Route
 
 from ...client import Wakeful
+from ..problems import Refusal
 from ..settings import GatewaySettings
 from .calls import ContextBuilder, silence_sdk
 from .card import REST_PATH, RPC_PATH, agent_card
@@ -24,8 +26,12 @@ from .webhooks import Webhooks
 _CACHED = "public, max-age=300"
 
 
-def mount(app: FastAPI, wakeful: Wakeful, settings: GatewaySettings) -> None:
-    own, url = A2aSettings.load(), settings.public_url or ""
+async def _no_card(request: Request) -> JSONResponse:
+    raise Refusal(404, "not_found", "A card gives the gateway's address. Set WAKEFUL_PUBLIC_URL to it.")
+
+
+def mount(app: FastAPI, wakeful: Wakeful, settings: GatewaySettings, address: str | None) -> None:
+    own, url = A2aSettings.load(), address or ""
     tasks = Tasks(wakeful, url)
     signer = Signer(tasks, own, url)
     webhooks = Webhooks(tasks, own, signer)
@@ -38,7 +44,11 @@ def mount(app: FastAPI, wakeful: Wakeful, settings: GatewaySettings) -> None:
     card = agent_card(own, url, authenticates=settings.authenticates)
     rest = create_rest_routes(handler, ContextBuilder(), path_prefix=REST_PATH)
     app.router.routes += [
-        *create_agent_card_routes(card, cache_control=_CACHED),
+        *(
+            create_agent_card_routes(card, cache_control=_CACHED)
+            if url
+            else [Route(AGENT_CARD_WELL_KNOWN_PATH, _no_card)]
+        ),
         Route("/.well-known/jwks.json", jwks),
         *(
             negotiating(route, rpc=True)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
+from ...client.screening import Screen
+from ...client.settings import Listed
 from ...protocol.errors import WakefulError
-from ..settings import Listed
 
 
 class CardSkill(BaseModel, extra="forbid"):
@@ -36,6 +37,10 @@ class A2aSettings(BaseSettings):
     """Private networks that may be called all the same, over plain HTTP too."""
     signing_key: SecretStr | None = None
     """A P-256 private key in PEM form. By default, one is made and kept in the store."""
+
+    @property
+    def screen(self) -> Screen:
+        return Screen(self.push_hosts, self.push_networks, "WAKEFUL_A2A_PUSH_")
 
     @classmethod
     def load(cls) -> Self:

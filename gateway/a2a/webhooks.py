@@ -20,9 +20,9 @@ from ...capabilities.a2a import webhook_rows
 from ...capabilities.a2a.task_rows import TaskRow
 from ...capabilities.a2a.webhook_rows import Webhook
 from ...client.errors import calling_temporal
+from ...client.screening import Forbidden, ScreenedTransport
 from ...protocol.wire import Json
 from .artifacts import file_artifacts
-from .destinations import Forbidden, post, screened
 from .progress import Progress
 from .settings import A2aSettings
 from .signing import Signer
@@ -31,6 +31,7 @@ from .tasks import LOOK_SECONDS, Tasks
 from .workflows import AWAIT_NEWS, DELIVER, PUSH_WORKFLOW, Push
 
 PER_TASK = 10
+_SECONDS = 15
 _FIELD = re.compile(r"[ -~]{0,8000}")
 
 _log = structlog.get_logger(__name__)
@@ -38,6 +39,16 @@ _log = structlog.get_logger(__name__)
 
 def key_of(*names: str) -> str:
     return sha256(json.dumps(names).encode()).hexdigest()[:32]
+
+
+async def post(url: str, body: bytes, headers: dict[str, str], settings: A2aSettings) -> int:
+    """Returns the status. A bare transport follows no redirect and logs no URL."""
+    extensions = {"timeout": {"connect": _SECONDS / 3}}
+    request = httpx2.Request("POST", url, content=body, headers=headers, extensions=extensions)
+    async with asyncio.timeout(_SECONDS), ScreenedTransport(settings.screen) as transport:
+        response = await transport.handle_async_request(request)
+        await response.aclose()
+        return response.status_code
 
 
 def _shown(webhook: Webhook) -> TaskPushNotificationConfig:
@@ -66,7 +77,7 @@ class Webhooks:
             if not _FIELD.fullmatch(value):
                 raise InvalidParamsError(f"The webhook's {name} must be one line of ASCII, up to 8000 long.")
         try:
-            await screened(url, self._settings)
+            await self._settings.screen.addresses(url)
         except Forbidden as error:
             raise InvalidParamsError(f"The webhook's url is refused: {error}.") from None
         except OSError:

@@ -42,7 +42,7 @@ export function chatPage(id, caller, onStateChange) {
     // A prompt needs no worker, so the composer shows before the first status does.
     allowed: () => feed.status?.may_control ?? true,
     edit: (text) => composer.append(text),
-    settings: maySetAny(caller) && (() => attempt(() => editSettings(id, caller))),
+    settings: (maySetAny(caller) || caller.may_add_mcp_servers) && (() => attempt(() => editSettings(id, caller, !id.startsWith("~")))),
     download: (file) => attempt(() => download(id, file)),
     resume: () => control("resume"),
     retry: () => control("retry"),

@@ -4,6 +4,7 @@ import { chatPath, get, post } from "./api.js";
 import { open } from "./dialogs.js";
 import { button, h } from "./dom.js";
 import { json, parse } from "./format.js";
+import { serversForm } from "./mcp.js";
 
 const UNITS = { w: 604_800, d: 86_400, h: 3600, m: 60, s: 1 };
 const PART = /(\d+(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*/gi;
@@ -79,7 +80,7 @@ export function settingsForm(caller, current, kept = null) {
 
 export const maySetAny = (caller) => caller.may_set.some((name) => name in SETTINGS);
 
-export async function editSettings(chat, caller) {
+export async function editSettings(chat, caller, isOwn) {
   const current = await get(chatPath(chat, "settings"));
   const [form, problem] = [settingsForm(caller, current), h("p.problem", { role: "alert" })];
 
@@ -97,5 +98,9 @@ export async function editSettings(chat, caller) {
 
   const effect = "They count from the next turn on. A budget or a cap that you empty is no limit at all.";
   const buttons = h(".row", button("Cancel", null, () => dialog.close()), button("Save", null, save, ".primary"));
-  const dialog = open("Settings", h("p", effect), h(".stack.settings", form.element, problem), buttons);
+  const servers = caller.may_add_mcp_servers && isOwn && serversForm();
+  const dialog = open("Settings", form.element && h("p", effect), h(".stack.settings", form.element, problem), servers?.element, buttons);
+  if (!servers) return;
+  addEventListener("focus", servers.refresh);
+  dialog.addEventListener("close", () => removeEventListener("focus", servers.refresh));
 }

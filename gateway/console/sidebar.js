@@ -43,7 +43,7 @@ export function sidebarView(caller) {
     h(
       "footer",
       h("span.gist", caller.name ?? caller.email ?? caller.id ?? "Local, with no sign-in"),
-      caller.id && button("Sign out", null, signOut, ".quiet"),
+      sessionStorage.getItem("token") && button("Sign out", null, signOut, ".quiet"),
       button("Switch theme", "theme", switchTheme, ".quiet.bare"),
     ),
   );

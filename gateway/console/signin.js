@@ -15,13 +15,15 @@ function take(name) {
 const base64url = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 const random = () => base64url(crypto.getRandomValues(new Uint8Array(32)));
 
-/** The provider's addresses, or null if the gateway has none. */
-async function provider() {
+/** `provider` has its addresses, or is null if the gateway has none. */
+async function waysIn() {
   const response = await fetch("sign-in");
   const body = await response.json();
   if (!response.ok) throw new Error(body.message);
-  return body.provider;
+  return body;
 }
+
+const provider = async () => (await waysIn()).provider;
 
 function leaveFor(address, query) {
   const url = new URL(address);
@@ -71,6 +73,11 @@ function tokenForm(problem) {
   return [why, h("form", { onsubmit }, input, problem, h(".row", h("button.primary", "Sign in")))];
 }
 
+function applicationForm(problem) {
+  const why = h("p", "Sign in to the application that this console is part of, and then reload this page.");
+  return [why, h("details", h("summary", "If it takes a token instead"), tokenForm(problem)[1]), h(".row", button("Reload", null, () => location.reload(), ".primary"))];
+}
+
 function providerForm(problem) {
   const go = () => goToProvider().catch((error) => (problem.textContent = error.message));
   return [h("p", "Your organisation's sign-in page opens, and sends you back here."), problem, h(".row", button("Sign in", null, go, ".primary"))];
@@ -79,8 +86,8 @@ function providerForm(problem) {
 async function askToSignIn() {
   const problem = h("p.problem", { role: "alert" }, take("refusal"));
   // Only a gateway that has a provider can fail to name it.
-  const hasProvider = await provider().catch((error) => (problem.textContent = error.message));
-  const dialog = open("Sign in", (hasProvider ? providerForm : tokenForm)(problem));
+  const ways = await waysIn().catch((error) => ({ provider: (problem.textContent = error.message) }));
+  const dialog = open("Sign in", (ways.by_application ? applicationForm : ways.provider ? providerForm : tokenForm)(problem));
   dialog.addEventListener("close", askToSignIn);
 }
 

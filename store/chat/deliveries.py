@@ -1,8 +1,6 @@
-"""Pending deliveries to `on_reply`, `on_approval` and `on_attention`, in the order of their events."""
+"""What waits for the hooks that are told of replies, approvals and attention. Each hook has its own queue."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -10,31 +8,41 @@ from ...protocol.wire import Json
 from ..sql.tables import deliveries
 from .transaction import ChatTransaction
 
-Hook = Literal["on_reply", "on_approval", "on_attention"]
-
 
 @dataclass(frozen=True)
 class Delivery:
     cursor: int
-    hook: Hook
+    queue: str
+    """The name of an agent's own hook, or else a skill's name, a slash and that of its hook."""
     body: Json
 
 
-def add(tx: ChatTransaction, cursor: int, hook: Hook, body: Json) -> None:
-    row = {"chat_id": tx.row.id, "cursor": cursor, "hook": hook, "body": body}
-    tx.connection.execute(insert(deliveries), row)
+def add(tx: ChatTransaction, cursor: int, queues: list[str], body: Json) -> None:
+    """`cursor` is of the event that tells of it. Each row needs its own, so further queues take new ones."""
+    for index, queue in enumerate(queues):
+        if index:
+            cursor = tx.row.cursor = tx.row.cursor + 1
+        row = {"chat_id": tx.row.id, "cursor": cursor, "hook": queue, "body": body}
+        tx.connection.execute(insert(deliveries), row)
 
 
-def first(connection: Connection, chat_id: str, but: Collection[Hook] = ()) -> Delivery | None:
-    """The oldest, but for those of some hooks."""
+def waiting(connection: Connection, chat_id: str) -> set[str]:
+    """The queues that have something."""
+    named = set(connection.scalars(select(deliveries.c.hook).filter_by(chat_id=chat_id).distinct()))
+    unnamed = ("on_reply", "on_approval") if None in named else ()
+    return named - {None} | {queue for queue in unnamed if first(connection, chat_id, [queue])}
+
+
+def first(connection: Connection, chat_id: str, queues: list[str]) -> Delivery | None:
+    """The oldest in any of these queues."""
     query = select(deliveries).where(
-        deliveries.c.chat_id == chat_id, deliveries.c.hook.is_(None) | deliveries.c.hook.not_in(but)
+        deliveries.c.chat_id == chat_id, deliveries.c.hook.is_(None) | deliveries.c.hook.in_(queues)
     )
     query, after = query.order_by(deliveries.c.cursor).limit(1), 0
     while row := connection.execute(query.where(deliveries.c.cursor > after)).first():
-        hook: Hook = row.hook or ("on_reply" if "turn" in row.body else "on_approval")
-        if hook not in but:
-            return Delivery(row.cursor, hook, row.body)
+        queue = row.hook or ("on_reply" if "turn" in row.body else "on_approval")
+        if queue in queues:
+            return Delivery(row.cursor, queue, row.body)
         after = row.cursor
     return None
 

@@ -96,6 +96,11 @@ def path(
     return [from_body(connection, body) for body in bodies]
 
 
+def packed_path(connection: Connection, head: str, most: int) -> list[Entry]:
+    """As `path`, but a file's block has a hash in place of its bytes."""
+    return [ENTRY.validate_python(body) for body in connection.scalars(_PATH, _walk(head, most=most))]
+
+
 def files_on_path(connection: Connection, head: str) -> list[File]:
     """What was attached or shared up to the head, oldest first. None of their bytes are read."""
     bodies = connection.scalars(_PATH.execution_options(yield_per=100), _walk(head))

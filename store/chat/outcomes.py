@@ -43,6 +43,13 @@ def replies(connection: Connection, chat_id: str, ids: list[str], turns: int = 2
     return {reply.prompt_id: reply for reply in map(Reply.model_validate, found)}
 
 
+def turn_of(connection: Connection, chat_id: str, prompt_id: str) -> Turn | None:
+    """The turn that answered a prompt. One that was dropped has none."""
+    number = connection.scalar(select(outcomes.c.turn).filter_by(chat_id=chat_id, prompt_id=prompt_id))
+    found = None if number is None else turn(connection, chat_id, number)
+    return found if found and prompt_id in found.prompt_ids else None
+
+
 def save_replies(tx: ChatTransaction, new: list[Reply], turn: int) -> None:
     rows = [{"chat_id": tx.row.id, "prompt_id": r.prompt_id, "turn": turn, "reply": r.wire()} for r in new]
     if rows:

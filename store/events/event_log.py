@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from ...protocol.events import EVENT, Event
-from ..chat.transaction import ChatTransaction
+from ..chat.transaction import ChatRow, ChatTransaction
 from ..errors import CursorError
 from ..sql.columns import SECRETS
 from ..sql.prepared import Prepared
@@ -49,6 +49,18 @@ def _bounds(connection: Connection, chat_id: str) -> tuple[int, int, int]:
 
 def latest_cursor(connection: Connection, chat_id: str) -> int:
     return _bounds(connection, chat_id)[2]
+
+
+def settled_cursor(connection: Connection, row: ChatRow) -> int:
+    """The latest cursor, or the one before a step that has begun and not yet ended."""
+    last = connection.execute(
+        select(events.c.cursor, events.c.type)
+        .where(events.c.chat_id == row.id, events.c.cursor <= row.cursor)
+        .where(events.c.type.in_(["step_started", "step_ended", "turn_ended"]))
+        .order_by(events.c.cursor.desc())
+        .limit(1)
+    ).first()
+    return last.cursor - 1 if last and last.type == "step_started" else row.cursor
 
 
 def page(connection: Connection, chat_id: str, after: int | None) -> list[Event]:

@@ -7,7 +7,7 @@ import pytest
 from tests.support.api import Answer, echo, use
 from tests.support.histories import runs
 from tests.support.waiting import event_where, status_where, stored_events
-from wakeful.agents import Agent, Limits, Skill, ToolContext
+from wakeful.agents import Agent, Limits, Skill, ToolContext, tool
 from wakeful.client import WakefulError
 
 SECRET = "hunter2-hunter2"
@@ -204,3 +204,21 @@ async def test_a_migration_that_hangs_is_a_warning_and_changes_nothing(run):
     assert (await chat.ask("Hello")).text == "Echo: Hello"
     assert 'migrate of "s" did not return' in str(await warnings(chat))
     assert await chat.skill_state("s") == {"count": 1}
+
+
+async def test_added_tools_run_as_their_skills_and_never_take_anothers_name(run, api):
+    def add_tools(ctx):
+        async def count(ctx: ToolContext) -> int:
+            ctx.state.set("ran", True)
+            return 3
+
+        return [tool(count, name=name, description="Count.") for name in ctx.prompt.text.split()]
+
+    skills = [Skill("counter", add_tools=add_tools), Skill("broken", add_tools=lambda: "count")]
+    h = await run(Agent("clerk", skills=skills), [use("count"), "Three."])
+    await (chat := h.chat()).ask("count read_result")
+    assert [each["name"] for each in api.requests[0]["tools"]] == ["count"]
+    assert await chat.skill_state("counter") == {"ran": True}
+    warnings = " ".join(each.message for each in await stored_events(chat, "warning"))
+    assert 'Tool "read_result" of "counter" is left out' in warnings
+    assert 'add_tools of "broken" must return a list' in warnings

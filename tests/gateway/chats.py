@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from tests.support.waiting import until
 from wakeful.agents import Agent, Blocked, ToolContext, tool
-from wakeful.skills import alarms, questions
+from wakeful.skills import alarms, page_tools, questions
 
 PIXEL = b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -54,7 +54,7 @@ scout = Agent("scout", tools=[whoami, write_off])
 clerk = Agent(
     "clerk",
     tools=[whoami, refund, write_off, repeat, hand_over],
-    skills=[alarms(), questions()],
+    skills=[alarms(), questions(), page_tools("page_*")],
     delegates=[scout, Agent("strict", gate=no_swearing)],
 )
 

@@ -25,4 +25,6 @@ PROMPTS = ["/send", "/steer", "/notify", "/ask", "/attach"]
 
 async def operations(g):
     paths = (await g.http().get("/openapi.json")).json()["paths"]
-    return [(method.upper(), path) for path in paths for method in paths[path] if path.startswith("/v1/")]
+    # A webhook's signature takes the place of a token.
+    private = [path for path in paths if path.startswith("/v1/") and not path.startswith("/v1/hooks/")]
+    return [(method.upper(), path) for path in private for method in paths[path]]

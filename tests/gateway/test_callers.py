@@ -39,7 +39,9 @@ async def test_every_route_refuses_a_token_that_does_not_verify(serve):
 async def test_on_every_route_another_callers_chat_looks_like_one_that_does_not_exist(serve):
     _, g = await serve(auth=True)
     named = {
-        path.removeprefix("/v1/chats/{chat_id}") for _, path in await operations(g) if "{chat_id}" in path
+        path.removeprefix("/v1/chats/{chat_id}")
+        for _, path in await operations(g)
+        if "chats/{chat_id}" in path
     }
     assert named == {*READS, *CONTROLS, *PROMPTS}
 

@@ -1,10 +1,7 @@
 """A gateway that is killed, and one that has lost Temporal, its workers or its store."""
 
 import asyncio
-import os
 import signal
-import sys
-from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import httpx2
@@ -13,34 +10,18 @@ from temporalio.client import Client
 
 from tests.gateway.chats import HttpChat, clerk, new_id
 from tests.support.api import Hold
-from tests.support.gateway import gateway
+from tests.support.gateway import gateway, wakeful_serve
 from tests.support.servers import DevServer
 from wakeful.client import connect
 
 pytestmark = pytest.mark.long
 
 
-@asynccontextmanager
-async def wakeful_serve(h, address):
-    settings = {"TEMPORAL_ADDRESS": address, "WAKEFUL_DB": h.settings.db, "WAKEFUL_BACKEND_TIMEOUT": "60"}
-    process = await asyncio.create_subprocess_exec(
-        *[sys.executable, "-c", "from wakeful.cli import main; main()", "serve", "--port", "0"],
-        env=os.environ | settings | {"WAKEFUL_TASK_QUEUE": h.settings.task_queue},
-        stdout=asyncio.subprocess.PIPE,
-    )
-    try:
-        yield process, (await process.stdout.readline()).decode().split()[-1]
-    finally:
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
-
-
 async def test_a_request_that_dies_with_its_gateway_is_answered_once_by_another(run, api, dev_server):
     hold = Hold()
     h = await run(clerk, [["Once", hold]])
     async with (
-        wakeful_serve(h, dev_server.address) as (process, url),
+        wakeful_serve(h.settings, dev_server.address) as (process, url),
         httpx2.AsyncClient(base_url=url) as http,
     ):
         http.timeout = 60

@@ -39,7 +39,18 @@ OPERATORS_ONLY = [
     ("DELETE", "/v1/bulk/{bulk_id}", None),
     ("POST", "/v1/erase", {"caller": "ada", "dry_run": True}),
 ]
-EVERYBODYS = {("GET", "/v1/caller"), ("GET", "/v1/chats"), ("POST", "/v1/chats"), ("GET", "/v1/inbox")}
+EVERYBODYS = {
+    # These reach only what is the caller's own, whatever its role.
+    *(("POST", f"/v1/{each}") for each in ("ai-sdk", "ag-ui", "mcp-servers")),
+    *(("GET", f"/v1/ai-sdk/{{chat_id}}/{each}") for each in ("stream", "messages")),
+    *(("POST", f"/v1/mcp-servers/{{name}}/{each}") for each in ("switch", "sign-in")),
+    ("GET", "/v1/mcp-servers"),
+    ("DELETE", "/v1/mcp-servers/{name}"),
+    ("GET", "/v1/caller"),
+    ("GET", "/v1/chats"),
+    ("POST", "/v1/chats"),
+    ("GET", "/v1/inbox"),
+}
 
 
 async def theirs(http, chat):

@@ -40,7 +40,7 @@ async def test_old_events_and_steps_go_but_calls_and_the_last_step_stay(w):
 async def test_a_closed_chat_stays_if_it_woke_or_has_news_to_deliver(w):
     for chat in ("done", "woke", "untold"):
         await w.change(chat, lambda tx: tx.announce("closed"))
-    await w.change("untold", lambda tx: deliveries.add(tx, 1, "on_reply", {}))
+    await w.change("untold", lambda tx: deliveries.add(tx, 1, ["on_reply"], {}))
     await w.say("open", "hello")
     cutoff = time.time()
     found = await w.store.read(lambda c: pruning.long_closed(c, "", cutoff))

@@ -1,5 +1,8 @@
 """A running gateway on a harness, and tokens for it."""
 
+import asyncio
+import os
+import sys
 import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -61,13 +64,30 @@ class Gateway:
 
 
 @asynccontextmanager
-async def gateway(h, *, auth=False, port=0, **settings):
+async def gateway(h, *, auth=False, port=0, webhooks=(), **settings):
     """`async with gateway(await run(agent, script), auth=True) as g: await g.http("ada").get(...)`."""
     loaded = GatewaySettings.load(**({"backend_timeout": 60} | (AUTH if auth else {}) | settings))
-    async with serving(h.client, port=port, settings=loaded) as url:
+    async with serving(h.client, port=port, settings=loaded, webhooks=webhooks) as url:
         running = Gateway(url)
         try:
             yield running
         finally:
             for client in running.clients:
                 await client.aclose()
+
+
+@asynccontextmanager
+async def wakeful_serve(settings, address, *options):
+    """The command, as a process of its own. Yields that and its address."""
+    env = {"TEMPORAL_ADDRESS": address, "WAKEFUL_DB": settings.db, "WAKEFUL_BACKEND_TIMEOUT": "60"}
+    process = await asyncio.create_subprocess_exec(
+        *[sys.executable, "-c", "from wakeful.cli import main; main()", "serve", "--port", "0", *options],
+        env=os.environ | env | {"WAKEFUL_TASK_QUEUE": settings.task_queue},
+        stdout=asyncio.subprocess.PIPE,
+    )
+    try:
+        yield process, (await process.stdout.readline()).decode().split()[-1]
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()

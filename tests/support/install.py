@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support import oidc
+from tests.support import node
 from tests.support.postgres import conda_prefix, find_programs
 from wakeful.testing.binaries import ServerError, temporal_cli
 
@@ -48,5 +48,5 @@ if __name__ == "__main__":
     ):
         if not is_there:
             install_from_debian(package)
-    if not oidc.install():
-        sys.exit(f"The tests need {oidc.PACKAGE}, and npm could not install it.")
+    if not node.install():
+        sys.exit(f"The tests need {', '.join(node.PACKAGES)}, and npm could not install them.")

@@ -234,7 +234,7 @@ class Simulation:
             return
         action, wire = self.in_flight.pop(self.rng.randrange(len(self.in_flight)))
         if isinstance(action, actions.Deliver):
-            hooks.delivery_ended(self.chat, None)
+            hooks.delivery_ended(self.chat, action.request, [])
             return
         if isinstance(action, HooksRequest):
             result = HooksResult.model_validate(await self._retried(self.activities.hooks, wire))

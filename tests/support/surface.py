@@ -19,7 +19,18 @@ from wakeful.gateway.settings import GatewaySettings
 from wakeful.protocol import alarms, controls, start
 from wakeful.workflows.state.signals import SIGNALS
 
-MODULES = ("agents", "client", "models", "protocol", "rehearsal", "skills", "testing", "worker")
+MODULES = (
+    "agents",
+    "client",
+    "gateway",
+    "models",
+    "protocol",
+    "rehearsal",
+    "skills",
+    "testing",
+    "webhooks",
+    "worker",
+)
 
 # Classes that users are given and never construct, and members that only Wakeful's own packages call.
 GIVEN = {
@@ -27,6 +38,7 @@ GIVEN = {
     "Chat",
     "Context",
     "Harness",
+    "Inbound",
     "NoOutput",
     "Records",
     "Tool",

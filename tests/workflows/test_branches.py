@@ -175,3 +175,18 @@ async def test_asks_and_signals_that_a_reset_applies_again_are_not_lost_on_repla
     released.set()
     await status_where(chat, lambda status: status.state == "idle")
     assert sorted(await prompts(chat)) == ["by signal", "by update", "one"]
+
+
+async def test_a_prompt_after_an_earlier_turn_rewinds_once_however_often_it_is_sent(run):
+    h = await run(Agent("clerk"), ["One", "Two", "Three"])
+    chat = h.chat()
+    await chat.ask("First")
+    await chat.ask("Second")
+    await h.stop_worker()
+    for _ in range(2):
+        await chat.send("Edited", id="edit", after_turn=1)
+    await h.start_worker()
+    await chat.reply("edit")
+    await chat.send("Edited", id="edit", after_turn=1)
+    await chat.wait_until_idle()
+    assert [entry.text for entry in await chat.transcript()] == ["First", "One", "Edited", "Three"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...protocol.store_ops import StoreRequest
-from ...protocol.work import Call, CallRequest, ChatRef, HooksRequest, SealRequest, StepRequest
+from ...protocol.work import Call, CallRequest, DeliveryRequest, HooksRequest, SealRequest, StepRequest
 from .parts.outbox import Command
 
 
@@ -20,7 +20,7 @@ class SendCommands:
 
 @dataclass(frozen=True)
 class Deliver:
-    chat: ChatRef
+    request: DeliveryRequest
     without_end: bool
     """If not, it fails after some attempts, which is how the chat learns that a hook keeps failing."""
 

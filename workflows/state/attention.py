@@ -27,14 +27,14 @@ def _reasons(chat: ChatState) -> Reasons:
     for approval in view.approvals(chat)[: limits.APPROVALS_SHOWN]:
         newer = NEWER_INPUT if approval.newer_inputs else ""
         reasons["approval", approval.call_id] = f'A call of "{approval.tool}" awaits approval.{newer}'
-    for question in view.questions(chat)[: limits.QUESTIONS_SHOWN]:
+    for question in [each for each in view.questions(chat) if not each.quiet][: limits.QUESTIONS_SHOWN]:
         reasons["question", question.id] = question.question
     if message := budget.complaint(chat):
         reasons["budget", "wakes"] = message
     if chat.turn and chat.turn.hold:
         reasons["budget", "cost"] = chat.turn.hold.message
-    if chat.delivery.failure:
-        reasons["delivery", "hooks"] = chat.delivery.failure
+    if message := chat.delivery.complaint:
+        reasons["delivery", "hooks"] = message
     if (outage := chat.store_queue.outage) and outage.is_long:
         # Not the error itself, which names the database to whoever can read the chat.
         reasons["stuck", "store"] = "The chat cannot use its store. The worker's log says why."

@@ -20,13 +20,13 @@ def finish(chat: ChatState, now: datetime) -> SendCommands | Finish | None:
         return None
     if not chat.store_queue.is_up and not chat.store_queue.is_hopeless:
         return None
-    if delivery.running:
+    if delivery.is_under_way:
         delivery.hand_over_at = delivery.hand_over_at or now + DELIVERY_GRACE
         if now < delivery.hand_over_at:
             return None
-    if delivery.running or delivery.due:
+    if delivery.is_under_way or delivery.due:
         # A hook that keeps failing must neither hold the chat open nor be given up on.
-        delivery.running = delivery.due = False
+        delivery.running, delivery.due, delivery.retries = False, False, {}
         id = f"wakeful-delivery-{chat.life}-{chat.next_key().number}"
         outbox.commands.append(
             StartChild(to=id, workflow=DELIVERY_WORKFLOW, input=chat.ref(now).wire(), summary=chat.id)

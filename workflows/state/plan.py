@@ -79,7 +79,7 @@ def it_keeps_attention(chat: ChatState, _now: datetime) -> bool:
 
 
 def a_delivery_is_due(chat: ChatState, now: datetime) -> bool:
-    return chat.delivery.due and not chat.delivery.running and not view.is_closed(chat, now)
+    return chat.delivery.can_start and not view.is_closed(chat, now)
 
 
 def anything_is_unwritten(chat: ChatState, now: datetime) -> bool:

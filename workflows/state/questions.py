@@ -23,6 +23,7 @@ def ask(chat: ChatState, effect: AskPerson, now: datetime, asked_by: str | None 
         options=effect.options,
         deadline=deadline,
         asked_by=asked_by,
+        quiet=effect.quiet,
     )
     chat.outbox.emit(QuestionAsked(question=job.question))
 

@@ -26,7 +26,7 @@ def is_at_rest(chat: ChatState) -> bool:
     """
     if chat.turn or chat.inbox.queued or chat.inbox.joining or chat.retries.owed:
         return False
-    if chat.hooks.pending or chat.delivery.running or chat.outbox.sending or chat.store_queue.outage:
+    if chat.hooks.pending or chat.delivery.is_under_way or chat.outbox.sending or chat.store_queue.outage:
         return False
     return not any(job.has_workflow for job in chat.jobs.running.values())
 

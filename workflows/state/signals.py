@@ -68,7 +68,15 @@ SIGNALS = (
     "dismiss",
 )
 _SIGNALS_OF_RULES_2 = ("retry", "dismiss", "answer")
-_FIELDS_OF_RULES_2 = {"tz", "max_cost_per_day", "max_self_wakes_per_day", "by_name", "approver", "state"}
+_FIELDS_OF_RULES_2 = {
+    "tz",
+    "max_cost_per_day",
+    "max_self_wakes_per_day",
+    "by_name",
+    "approver",
+    "state",
+    "then",
+}
 
 
 def start(chat: ChatState, args: list[Any], now: datetime, new_id: NewId) -> None:
@@ -187,6 +195,8 @@ def _receive(chat: ChatState, name: str, value: Any, now: datetime, new_id: NewI
             _abort(chat, Abort.model_validate(value or {}), now)
         case "close":
             close(chat, now)
+        case "rewind":
+            _rewind(chat, _check_known(chat, Rewind.model_validate(value)), now, new_id)
         case _ if name in (JOB_ENDED, JOB_APPROVALS, ASK_LIVE, CALL_OFF):
             _from_own_work(chat, name, value, now)
         case _ if name not in SIGNALS or (chat.rules < 2 and name in _SIGNALS_OF_RULES_2):
@@ -244,9 +254,6 @@ def _control(chat: ChatState, name: str, value: Any, now: datetime) -> None:
             chat.retries.try_by(effects.set_alarm(chat, SetAlarm.model_validate(value), now))
         case "cancel_alarm":
             effects.cancel_alarm(chat, ById.model_validate(value).id)
-        case "rewind":
-            rewind = _check_known(chat, Rewind.model_validate(value))
-            rewind_or_reject(chat, rewind.turn, rewind.state or None, now)
         case _:
             effects.configure(chat, _check_known(chat, Configure.model_validate(value)).wire())
 
@@ -270,6 +277,18 @@ def _resume(chat: ChatState) -> None:
         chat.turn.aborting.then_resume = True
     chat.paused = False
     chat.outbox.emit(Controlled(signal="resume"))
+
+
+def _rewind(chat: ChatState, rewind: Rewind, now: datetime, new_id: NewId) -> None:
+    prompt = rewind.then
+    if prompt and prompt.id and (prompt.id in chat.replies.known or chat.is_pending(prompt.id)):
+        return
+    if chat.closing:
+        chat.reject("rewind", "the chat is closing", now)
+    else:
+        rewind_or_reject(chat, rewind.turn, rewind.state or None, now)
+    if prompt:
+        prompts.accept(chat, prompt, prompt.id or new_id(), "prompt", now)
 
 
 def rewind_or_reject(chat: ChatState, turn: int, state: bool | None, now: datetime) -> None:

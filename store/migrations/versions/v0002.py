@@ -31,6 +31,7 @@ def upgrade() -> None:
     )
     _add_attention()
     _add_finding()
+    _add_caller_mcp()
     op.add_column("turns", sa.Column("settings", sa.Text(), nullable=True))
     op.add_column("turns", sa.Column("lead", sa.Text(), nullable=True))
     op.create_table(
@@ -116,6 +117,23 @@ def _add_finding() -> None:
     op.add_column("turns", sa.Column("agent", sa.Text(), nullable=True))
     op.add_column("turns", sa.Column("failed", sa.Boolean(), nullable=True))
     op.create_index("turns_by_time", "turns", ["at", "agent", "failed"])
+
+
+def _add_caller_mcp() -> None:
+    op.create_table(
+        "mcp_servers",
+        sa.Column("owner", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("body", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "mcp_logins",
+        sa.Column("key", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("owner", "digest", "value")),
+        sa.Column("expires_at", sa.Double[float](), nullable=True),
+    )
+    op.create_index("mcp_logins_by_owner", "mcp_logins", ["owner"])
+    op.create_index("mcp_logins_by_expiry", "mcp_logins", ["expires_at"])
 
 
 def _add_bulk_actions() -> None:

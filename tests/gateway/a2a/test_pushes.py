@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from ipaddress import ip_address
 
+import httpx2
 import jwt
 import pytest
 from a2a import types
@@ -26,8 +27,9 @@ from tests.support.gateway import gateway
 from tests.support.waiting import until
 from wakeful.capabilities.a2a import tables
 from wakeful.capabilities.a2a.tables import FINAL
-from wakeful.gateway.a2a import destinations
+from wakeful.client.screening import Forbidden
 from wakeful.gateway.a2a.settings import A2aSettings
+from wakeful.gateway.a2a.webhooks import post
 
 pytestmark = pytest.mark.long
 
@@ -140,11 +142,11 @@ async def test_a_redirect_is_not_followed(h, receiver):
 async def test_loopback_is_refused_by_default_however_it_is_spelled():
     with Receiver() as own:
         for host in ("127.0.0.1", "localhost", "2130706433", "127.1", "[::ffff:127.0.0.1]"):
-            with pytest.raises(destinations.Forbidden, match="private"):
-                await destinations.post(f"http://{host}:{own.port}/", b"{}", {}, A2aSettings())
+            with pytest.raises(Forbidden, match="private"):
+                await post(f"http://{host}:{own.port}/", b"{}", {}, A2aSettings())
         narrow = A2aSettings(push_networks=["127.0.0.1/32"], push_hosts=["*.hooks.test"])
-        with pytest.raises(destinations.Forbidden, match="PUSH_HOSTS"):
-            await destinations.post(own.url, b"{}", {}, narrow)
+        with pytest.raises(Forbidden, match="PUSH_HOSTS"):
+            await post(own.url, b"{}", {}, narrow)
     assert not own.requests
 
 
@@ -152,7 +154,7 @@ def test_only_public_addresses_pass_and_only_over_https():
     """A judgement on the address alone: nothing is resolved or connected to."""
 
     def why(address, scheme="https"):
-        return destinations.refusal(ip_address(address), scheme, A2aSettings())
+        return A2aSettings().screen.refusal(ip_address(address), scheme)
 
     private = "10.0.0.1 192.168.0.1 100.64.0.1 169.254.0.1 0.0.0.0 224.0.0.1 :: ::1 fd00::1 fe80::1 fec0::1"
     wrapped = "::ffff:10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1:: ::10.0.0.1"
@@ -188,9 +190,9 @@ async def test_a_push_goes_to_the_screened_address_and_checks_the_certificate_by
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "hooks.pem"))
     with Receiver(certified("hooks.test", tmp_path / "hooks.pem")) as own:
         monkeypatch.setattr(socket, "getaddrinfo", resolve)
-        assert await destinations.post(f"https://hooks.test:{own.port}/", b"{}", {}, settings) == 200
-        with pytest.raises(ConnectionError):
-            await destinations.post(f"https://other.test:{own.port}/", b"{}", {}, settings)
+        assert await post(f"https://hooks.test:{own.port}/", b"{}", {}, settings) == 200
+        with pytest.raises(httpx2.ConnectError):
+            await post(f"https://other.test:{own.port}/", b"{}", {}, settings)
     assert [each for each in lookups if each in ("hooks.test", b"hooks.test")] == ["hooks.test"]
     assert [headers["Host"] for _, headers, _ in own.requests] == [f"hooks.test:{own.port}"]
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ....protocol.wire import Wire
 from ....protocol.work import HookTrigger
-from .fields import ThisRun, WorkKey
+from .fields import Ordered, ThisRun, WorkKey
 
 
 class HookBatch(Wire):
@@ -30,8 +30,14 @@ class Hooks(Wire):
         return not self.batch.started if self.batch else bool(self.due)
 
 
+class Retry(Wire):
+    running: ThisRun[bool] = False
+    failure: str | None = None
+    """Set once its hook has failed many times over."""
+
+
 class Delivery(Wire):
-    """What `on_reply` and `on_approval` must be told waits in the store. One activity at a time tells it."""
+    """What hooks must be told waits in the store, in queues. One activity at a time works on each."""
 
     due: bool = False
     running: bool = False
@@ -39,6 +45,24 @@ class Delivery(Wire):
     """When a chat that has closed stops waiting for that activity, and leaves the rest to a workflow."""
     failure: str | None = None
     """Set once the activity has failed many times over, until it has delivered everything."""
+    retries: Ordered[Retry] = Field(default_factory=dict[str, Retry])
+    """The queues whose hooks have failed, by name. The fields above are about all the others."""
+
+    @property
+    def to_retry(self) -> str | None:
+        return next((queue for queue, retry in self.retries.items() if not retry.running), None)
+
+    @property
+    def can_start(self) -> bool:
+        return (self.due and not self.running) or self.to_retry is not None
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.running or bool(self.retries)
+
+    @property
+    def complaint(self) -> str:
+        return " ".join(filter(None, (self.failure, *(retry.failure for retry in self.retries.values()))))
 
     def interrupt(self) -> None:
         self.due, self.running = self.due or self.running, False

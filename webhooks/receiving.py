@@ -1,0 +1,60 @@
+"""An inbound webhook, as it is declared beside an agent. The gateway serves it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from pydantic import JsonValue
+
+from .signatures import Verify
+
+
+@dataclass(frozen=True)
+class ToChat:
+    """Where a delivery goes, and what the model gets of it."""
+
+    chat: str
+    """With `caller`, the id by which that caller knows the chat."""
+    data: JsonValue
+    """Text or JSON. The model is told that it is data from outside."""
+    _: KW_ONLY
+    caller: str | None = None
+    agent: str | None = None
+    """For a chat that this delivery starts."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inbound:
+    """Make one with `@inbound`."""
+
+    name: str
+    verify: Verify
+    route: Callable[..., Any]
+    instructions: str = ""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
+            raise ValueError(f"{self.name!r} cannot name a webhook. Use 1 to 64 letters, digits or hyphens.")
+        if not callable(self.verify):
+            raise TypeError(
+                f'verify of webhook "{self.name}" must be a function, as standard_signature() gives.'
+            )
+
+
+def inbound(
+    *, verify: Verify, name: str | None = None, instructions: str = ""
+) -> Callable[[Callable[..., Any]], Inbound]:
+    """Makes a webhook of a sync or async function, which returns a `ToChat`, or None to pass a delivery over.
+
+    The function takes the parsed body and, if it has a second parameter, the headers.
+
+    Args:
+        verify: `standard_signature(...)`, `hmac_signature(...)`, or a function of the headers and the raw
+            body that returns the delivery's id, or None to refuse it.
+        name: It is served at `POST /v1/hooks/NAME`. By default, the function's.
+        instructions: Your own words, which the model gets before each delivery's data.
+    """
+    return lambda route: Inbound(
+        name=name or route.__name__, verify=verify, route=route, instructions=instructions
+    )
