@@ -2,6 +2,7 @@
 
 from .agent import Agent, Compaction
 from .context import Context, ToolContext
+from .engines import EngineContext, TurnInput
 from .folder import Folder
 from .limits import Limits
 from .marks import safe_to_rehearse
@@ -16,6 +17,7 @@ __all__ = [
     "Blocked",
     "Compaction",
     "Context",
+    "EngineContext",
     "Erasure",
     "Folder",
     "Limits",
@@ -25,6 +27,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolError",
+    "TurnInput",
     "caller_mcp_servers",
     "safe_to_rehearse",
     "temporal_tool",

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
+from inspect import iscoroutinefunction
 from typing import Any
 
 from ..models.interface import Model
 from ..protocol import limits
 from ..protocol.costs import Price
+from .engines import Engine
 from .limits import Limits
 from .mcp import McpServers
 from .remote import RemoteAgent
@@ -50,7 +52,13 @@ class Agent:
     tools: Sequence[Tool | Callable[..., Any]] = ()
     skills: Sequence[Skill] = ()
     delegates: Sequence["Agent | RemoteAgent | str"] = ()
+    handoffs: Sequence["Agent | str"] = ()
+    """The agents that its model may give the chat to."""
     mcp_servers: McpServers = ()
+    live_context: Mapping[str, Hook] = field(default_factory=dict[str, Hook])
+    """By a name in a chat's `context`: a function that turns what is bound there into its current value."""
+    engine: Engine | None = None
+    """Produces each turn, in place of Wakeful's steps and calls."""
     deps: AbstractAsyncContextManager[Any] | Callable[[], AbstractAsyncContextManager[Any]] | None = None
     """Entered once for each worker. Tools and hooks get its value as `ctx.deps`."""
 
@@ -80,16 +88,30 @@ class Agent:
         self._check_each(
             "delegates", self.delegates, (Agent, RemoteAgent, str), "Give agents, or their names."
         )
+        self._check_each("handoffs", self.handoffs, (Agent, str), "Give agents, or their names.")
+        self._check_own_code()
         if isinstance(self.allowed_models, str):
             raise TypeError(f'allowed_models of agent "{self.name}" must be a list of model ids.')
-        for name in ("gate", "on_reply", "on_approval", "on_attention"):
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
-                raise TypeError(f'{name} of agent "{self.name}" must be a function.')
         if not (isinstance(self.prices, Mapping) and all(type(p) is Price for p in self.prices.values())):  # pyright: ignore[reportUnnecessaryIsInstance]
             example = '{"ollama:qwen3": Price(input=0, output=0)}'
             raise TypeError(f'prices of agent "{self.name}" must give a Price for each id, as in {example}.')
-        if self.background_threshold < 0:
+        if type(self.background_threshold) not in (int, float) or self.background_threshold < 0:
             raise ValueError("background_threshold is seconds, from 0 up.")
+
+    def _check_own_code(self) -> None:
+        for name in ("gate", "on_reply", "on_approval", "on_attention"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise TypeError(f'{name} of agent "{self.name}" must be a function.')
+        if not (isinstance(self.live_context, Mapping) and all(map(callable, self.live_context.values()))):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise TypeError(f'live_context of agent "{self.name}" must look like {{"order": function}}.')
+        if self.engine is not None and not iscoroutinefunction(self.engine):
+            raise TypeError(
+                f'engine of agent "{self.name}" must be an async function of (ctx, turn), with no yield.'
+            )
+        if self.engine is not None and (self.tools or self.mcp_servers):
+            raise ValueError(
+                f'Agent "{self.name}" has an engine, so Wakeful calls no tool. Give them to the engine.'
+            )
 
     def _check_each(self, name: str, values: object, kinds: tuple[type, ...], fix: str) -> None:
         if not isinstance(values, list | tuple) or not all(isinstance(each, kinds) for each in values):  # pyright: ignore[reportUnknownVariableType, reportUnknownArgumentType]

@@ -253,6 +253,11 @@ class Context(Generic[Deps]):
             effects.ConfigureEffect(change=self._unit.stash(self._unit.masked(to_change(settings))))
         )
 
+    def hand_off(self, agent: str) -> None:
+        """Give the chat to another of the worker's agents, whose the next step is."""
+        self._unit.check_agent(agent)
+        self._unit.add(effects.HandOffEffect(agent=agent))
+
     def end_turn(self, text: str | None = None) -> None:
         """End the turn, with this reply or in silence, and without asking the model again.
 
@@ -275,6 +280,7 @@ class ToolContext(Context[Deps]):
         background: bool,
         timeout: float = math.inf,
         report: Callable[[str], None],
+        detach: Callable[[], object] = lambda: None,
     ) -> None:
         super().__init__(unit, skill)
         self.call_id = call_id
@@ -285,10 +291,17 @@ class ToolContext(Context[Deps]):
         self._background = background
         self._timeout = timeout
         self._report = report
+        self._detach = detach
 
     def progress(self, message: object) -> None:
         """Tell subscribers how the call is going. The model does not see it."""
         self._report(clip(scrub(str(message)), limits.NOTE_BYTES))
+
+    def detach(self) -> None:
+        """In a background tool: go on as a job now, and not only at its `background_threshold`."""
+        if not self._background:
+            raise WakefulError("Only a background tool can detach. Give it background=True.")
+        self._detach()
 
     def share(self, name: str, data: bytes | str) -> File:
         """Hand a file to the person, in the turn's reply. The model does not see what is in it."""

@@ -6,20 +6,13 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ..client import Chat, ChatNotFound, NoWorker, Unavailable, Wakeful, WakefulError
-from ..client.connection import Connection
+from ..client.connection import ANSWER_SECONDS, Connection
 from ..client.errors import calling_temporal
 from ..client.settings import Settings
-from ..protocol import Receipt, Status
+from ..protocol import Receipt
 from .output import one_line, say, warn
 
 T = TypeVar("T")
-
-# Temporal lists a worker for a minute after it was killed.
-_ANSWER_SECONDS = 15
-
-
-class Unanswered(NoWorker):
-    """Temporal still lists a worker, but none answers."""
 
 
 async def require_worker(wakeful: Wakeful) -> None:
@@ -37,20 +30,9 @@ async def require_chat(chat: Chat) -> None:
         raise ChatNotFound(f'There is no chat "{chat.id}". `wakeful ls` lists the chats.')
 
 
-async def status_of(wakeful: Wakeful, chat: Chat) -> Status:
-    try:
-        async with asyncio.timeout(_ANSWER_SECONDS):
-            return await chat.status()
-    except TimeoutError:
-        raise Unanswered(
-            f'No worker on task queue "{wakeful.task_queue}" answered in {_ANSWER_SECONDS} s. '
-            "Start one with `wakeful worker FILE`."
-        ) from None
-
-
-async def require_answer(wakeful: Wakeful, chat: Chat) -> None:
+async def require_answer(chat: Chat) -> None:
     with suppress(ChatNotFound):
-        await status_of(wakeful, chat)
+        await chat.status()
 
 
 async def close_chat(wakeful: Wakeful, chat: Chat) -> None:
@@ -60,7 +42,7 @@ async def close_chat(wakeful: Wakeful, chat: Chat) -> None:
         if (await handle.describe()).close_time:
             return
         try:
-            await status_of(wakeful, chat)
+            await chat.status()
         except NoWorker as error:
             await handle.signal("close")
             raise NoWorker(f'{error} Chat "{chat.id}" will close then.') from None
@@ -73,7 +55,7 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
     """Send a control, and raise if the chat rejects it. With no worker it is still sent, with a warning."""
     try:
         await require_worker(wakeful)
-        before = (await status_of(wakeful, chat)).rejected
+        before = (await chat.status()).rejected
     except ChatNotFound:
         before = None
     except NoWorker as error:
@@ -81,7 +63,7 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
         warn(f"{error} Temporal has the {signal}, and the chat will take or reject it then.")
         return result
     result = await send()
-    for rejected in (await status_of(wakeful, chat)).rejected:
+    for rejected in (await chat.status()).rejected:
         if rejected.signal in (signal, "start") and rejected not in (before or ()):
             raise WakefulError(f"The chat rejected the {rejected.signal}: {rejected.reason.rstrip('.')}.")
     if before is None:
@@ -91,7 +73,7 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
 
 async def settle(wakeful: Wakeful, signal: str, send: Callable[[float], Awaitable[Receipt]]) -> None:
     """Send a decision or an answer, given how long to wait, and say which one stands."""
-    wait, advice = _ANSWER_SECONDS, ""
+    wait, advice = ANSWER_SECONDS, ""
     try:
         await require_worker(wakeful)
     except NoWorker as error:

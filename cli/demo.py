@@ -18,13 +18,14 @@ def with_demo_model(agents: Sequence[Agent]) -> tuple[list[Agent], dict[str, str
     def adapt(agent: Agent) -> Agent:
         if agent not in made:
             model, fallback = agent.model, agent.fallback_model
-            if key := _missing_key(model or default):
+            if key := (model or not agent.engine) and _missing_key(model or default):
                 model, missing[agent.name] = DemoModel(), key
             made[agent] = replace(
                 agent,
                 model=model,
                 fallback_model=None if not fallback or _missing_key(fallback) else fallback,
                 delegates=[adapt(each) if isinstance(each, Agent) else each for each in agent.delegates],
+                handoffs=[adapt(each) if isinstance(each, Agent) else each for each in agent.handoffs],
             )
         return made[agent]
 

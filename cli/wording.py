@@ -26,7 +26,10 @@ def job_line(job: Job) -> str:
     return f"{job.kind} {job.name} ({job.id})"
 
 
-def approval_line(approval: Approval) -> str:
+def approval_line(approval: Approval, chat_id: str | None = None) -> str:
+    """It names the chat that made the call, unless that is `chat_id`."""
+    if approval.chat_id == chat_id:
+        approval = approval.model_copy(update={"chat_id": None})
     cut = " (cut short; `wakeful export` has it whole)" if approval.truncated else ""
     newer = f" ({approval.newer_inputs} newer input(s) wait, unseen by the model)" * (
         approval.newer_inputs > 0

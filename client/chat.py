@@ -15,7 +15,7 @@ from temporalio.client import WorkflowFailureError
 
 from ..protocol import limits
 from ..protocol.acts import Act, Actor, Signature
-from ..protocol.controls import Abort, Answer, ById, Decision, Dismiss, Remind, Rewind
+from ..protocol.controls import Abort, Answer, ById, ByIds, Decision, Dismiss, HandOff, Remind, Rewind
 from ..protocol.events import Event
 from ..protocol.files import SHA256, File
 from ..protocol.jobs import CHAT_WORKFLOW
@@ -23,7 +23,7 @@ from ..protocol.prompts import Reply
 from ..protocol.receipts import Receipt
 from ..protocol.start import Start
 from ..protocol.status import AttentionKind, State, Status
-from ..protocol.transcript import Entry
+from ..protocol.transcript import Branch, Entry
 from ..protocol.wire import Json, clip, explain, json_size
 from ..store.errors import StoreError
 from . import attention
@@ -42,7 +42,7 @@ from .asking import Asking, send_signal
 from .bounds import bounded, content_size, within_payload
 from .changes import Changes, is_in_a_step_or_call
 from .connection import Connection
-from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, calling_temporal, checking
+from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, Unanswered, calling_temporal, checking
 from .receipts import receipt_for, refusal_of
 from .status import status_of
 
@@ -99,6 +99,12 @@ class Chat:
             await self._signal("steer", {"id": id})
             return id
         return await self._prompt("steer", content or "", fields)
+
+    async def steer_queued(self, *prompt_ids: str) -> None:
+        """Have several queued prompts join the running turn, all at the same step."""
+        with checking("prompt ids"):
+            ids = ByIds(ids=list(prompt_ids))
+        await self._signal("steer", ids.wire())
 
     async def notify(self, content: Content, **fields: Unpack[PromptFields]) -> str:
         """Like `steer`, for news from a system and not from a person."""
@@ -241,6 +247,33 @@ class Chat:
             rewind = Rewind(turn=turn, state=state or None)
         await self._signal("rewind", rewind.wire())
 
+    async def branches(self) -> list[Branch]:
+        """The lines of turns that rewinds have made, oldest first. A chat that was never rewound has one."""
+        from ..store.chat import branches
+        from ..store.chat.transaction import read_row
+
+        store = await self._connection.store_of(self.id)
+        found = await store.read(lambda c: (row := read_row(c, self.id)) and branches.listed(c, row))
+        if found is None:
+            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+        return found
+
+    async def switch_branch(self, number: int) -> None:
+        """Go on from the end of that branch. It is a rewind to the branch's last turn."""
+        known = {each.number: each for each in await self.branches()}
+        if number not in known:
+            raise InvalidInput(
+                f"There is no branch {number}. The chat has: {', '.join(map(str, known)) or 'none'}."
+            )
+        if not known[number].is_current:
+            await self.rewind(known[number].last_turn)
+
+    async def hand_off(self, agent: str) -> None:
+        """Give the chat to another agent, whose the next step is. All else of the chat stays."""
+        with checking("handoff"):
+            hand_off = HandOff(agent=agent)
+        await self._signal("hand_off", hand_off.wire(), start=await self.exists())
+
     async def configure(self, **settings: Unpack[SettingFields]) -> None:
         """Change settings from the next turn on."""
         change = to_change(settings)
@@ -255,7 +288,12 @@ class Chat:
                 self.id, run_id=(await self._handle.describe()).run_id
             )
             await self._handle.signal("close", args=self._signed())
-            await self._connection.served(run.result())
+            while True:
+                try:
+                    await self._connection.served(run.result())
+                    return
+                except Unanswered:
+                    await self.status()  # Closing may take long. It is waited for while a worker answers.
 
     async def delete(self) -> None:
         """Close the chat and delete its content from the store, but for what its forks still need."""

@@ -1,6 +1,7 @@
 """A connection to Temporal and, once something needs it, to the store."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
@@ -14,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..protocol.wire import Json, clip
 from .codec import converter_for, encrypting
-from .errors import ChatNotFound, NoWorker, Unavailable, calling_temporal
+from .errors import ChatNotFound, NoWorker, Unanswered, Unavailable, calling_temporal
 from .pacing import Pacer
 from .prometheus import serving_metrics
 from .settings import Settings
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
+ANSWER_SECONDS = 15
+"""Temporal lists a worker for a minute after it was killed. One that is silent this long counts as dead."""
 
 
 async def connect_to_temporal(settings: Settings | None = None, *, for_worker: bool = False) -> Client:
@@ -124,9 +127,16 @@ class Connection:
         return self._routing.is_served
 
     async def served(self, request: Awaitable[T]) -> T:
-        """Await what only a worker can answer, for as long as there is one."""
+        """Await what only a worker can answer, for as long as there is one that does."""
+        seconds = max(ANSWER_SECONDS, self._worker_timeout or 0)
+        deadline = time.monotonic() + seconds
         async with _running(request) as task:
             while not (await asyncio.wait([task], timeout=self._worker_timeout))[0]:
+                if time.monotonic() >= deadline:
+                    raise Unanswered(
+                        f'No worker on task queue "{self.settings.task_queue}" answered in {seconds:g} s. '
+                        "Start one with `wakeful worker FILE`."
+                    )
                 try:
                     found = await self.has_worker()
                 except RPCError:

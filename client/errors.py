@@ -26,6 +26,10 @@ class NoWorker(Unavailable):
     """No worker polls the task queue."""
 
 
+class Unanswered(NoWorker):
+    """Temporal still lists a worker, but none answers."""
+
+
 class NoOutput(WakefulError):
     """An `ask` with `output=` ended without a valid object. `reply` says how."""
 

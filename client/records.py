@@ -24,6 +24,13 @@ class Records:
         store = await self._connection.store()
         return await store.read(lambda connection: records.read(connection, folder, after, limit))
 
+    async def get(self, folder: str, key: str) -> Any:
+        """One value, or None."""
+        from ..capabilities import records
+
+        store = await self._connection.store()
+        return await store.read(lambda connection: records.get(connection, folder, key))
+
     async def write(self, changes: Mapping[tuple[str, str], Any]) -> None:
         """Set values by `(folder, key)`, all or none. None deletes a key."""
         from ..capabilities import records

@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     caller_mcp_networks: Annotated[list[IPvAnyNetwork], NoDecode, Listed] = []
 
     traces: bool = False
+    tag_requests: bool = False
     metrics: str | None = None
     keep_events_days: float | None = Field(default=None, gt=0)
     keep_closed_chats_days: float | None = Field(default=None, gt=0)

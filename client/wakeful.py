@@ -138,7 +138,7 @@ async def connect(
         task_queue: In place of `WAKEFUL_TASK_QUEUE`.
         db: In place of `WAKEFUL_DB`.
         worker_timeout: Seconds after which a call that needs a worker raises `NoWorker` if none is
-            polling. None waits for one.
+            polling. One that has died is noticed after 15. None waits for one.
     """
     settings = Settings.load(task_queue=task_queue, db=db)
     connection = Connection(temporal or await connect_to_temporal(), settings, worker_timeout)

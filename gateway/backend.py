@@ -96,6 +96,11 @@ class Backend:
     def may_set(self, caller: Caller) -> list[str]:
         return list(get_args(CallerField)) if caller.id and caller.is_operator else self.settings.may_set
 
+    def may_hand_off(self, caller: Caller, agent: str) -> bool:
+        """With no authentication the caller is the author, who may unless the setting says otherwise."""
+        allowed = self.settings.handoff_agents
+        return agent in (allowed or ()) or (caller.is_operator and (allowed is None or caller.id is not None))
+
     def permitted(self, caller: Caller, fields: Json) -> Json:
         if refused := sorted(set(fields) - set(self.may_set(caller))):
             why = "callers may not set this. The gateway's WAKEFUL_CALLER_FIELDS lists what they may."

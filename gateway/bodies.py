@@ -94,6 +94,18 @@ class DismissBody(_Body, Dismiss):
     pass
 
 
+class HandOffBody(_Body):
+    agent: Name
+
+
+class SteerQueuedBody(_Body):
+    prompt_ids: list[Name]
+
+
+class SwitchBranchBody(_Body):
+    number: Count
+
+
 class RewindBody(_Body):
     turn: Count
     state: StrictBool = False

@@ -19,9 +19,12 @@ from .bodies import (
     ConfigureBody,
     DecideBody,
     DismissBody,
+    HandOffBody,
     RemindBody,
     RewindBody,
     SetAlarmBody,
+    SteerQueuedBody,
+    SwitchBranchBody,
     WithdrawBody,
 )
 from .problems import Problem, Refusal
@@ -137,6 +140,27 @@ def _respond(receipt: Receipt) -> Response:
 async def rewind(chat: Controlled, body: RewindBody) -> None:
     """Go on from the end of an earlier turn."""
     await chat.rewind(body.turn, state=body.state)
+
+
+@router.post("/chats/{chat_id}/switch_branch", status_code=204)
+async def switch_branch(chat: Controlled, body: SwitchBranchBody) -> None:
+    """Go on from the end of a branch that a rewind has left."""
+    await chat.switch_branch(body.number)
+
+
+@router.post("/chats/{chat_id}/steer_queued", status_code=204)
+async def steer_queued(chat: Controlled, body: SteerQueuedBody) -> None:
+    """Have several queued prompts join the running turn."""
+    await chat.steer_queued(*body.prompt_ids)
+
+
+@router.post("/chats/{chat_id}/hand_off", status_code=204)
+async def hand_off(chat: Controlled, backend: TheBackend, caller: TheCaller, body: HandOffBody) -> None:
+    """Give the chat to another agent, of those that the gateway lets callers hand off to."""
+    if not backend.may_hand_off(caller, body.agent):
+        why = "Callers may not hand off to that agent. WAKEFUL_HANDOFF_AGENTS lists those that they may."
+        raise Refusal(403, "forbidden", why)
+    await chat.hand_off(body.agent)
 
 
 @router.post("/chats/{chat_id}/configure", status_code=204)

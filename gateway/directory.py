@@ -128,6 +128,8 @@ async def status(found: Readable, backend: TheBackend, caller: TheCaller) -> Cha
             current = await chat.status()
     url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows/{quote(chat.id, safe='')}"
     info = await (await backend.connection.store()).read(lambda connection: listing.one(connection, chat.id))
+    for approval in current.approvals if current else ():
+        approval.chat_id = caller.id_of(chat.id) if approval.chat_id == chat.id else approval.chat_id
     return ChatStatus(
         **dict(current or await _closed(backend, info)),
         id=caller.id_of(chat.id),

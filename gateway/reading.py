@@ -12,7 +12,7 @@ from ..client.errors import ChatNotFound, checking
 from ..client.lookups import settings_of
 from ..protocol.acts import Act
 from ..protocol.events import EVENT, Event
-from ..protocol.transcript import Entry
+from ..protocol.transcript import Branch, Entry
 from ..protocol.wire import Json, Name
 from ..store.chat import acts as stored_acts
 from ..store.chat import entries, reading
@@ -116,6 +116,14 @@ async def timeline(
         for row in reversed(rows[:limit])
     ]
     return TimelinePage(events=page, more=len(rows) > limit)
+
+
+@router.get("/chats/{chat_id}/branches")
+async def branches(found: Readable) -> list[Branch]:
+    """The lines of turns that rewinds have made, oldest first."""
+    with suppress(ChatNotFound):
+        return await found.chat.branches()
+    return []
 
 
 @router.get("/chats/{chat_id}/acts")

@@ -73,6 +73,7 @@ class GatewaySettings(BaseSettings):
     approver_role: Word = "approver"
 
     caller_fields: Annotated[list[CallerField] | None, NoDecode, Listed] = None
+    handoff_agents: Annotated[list[Word] | None, NoDecode, Listed] = None
     allowed_origins: Annotated[list[BaseUrl], NoDecode, Listed] = []
     """Web pages on other origins that may call the gateway."""
 

@@ -99,7 +99,7 @@ class AnthropicModel(Model):
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
         body = self._body(request)
         try:
-            return await self._connect().stream(body, on_delta, request.on_usage)
+            return await self._connect().stream(body, on_delta, request.on_usage, request.headers)
         except ModelError as error:
             if error.context_window and error.context_window != _listed_window(body["model"]):
                 self._refused_at[body["model"]] = error.context_window
@@ -108,7 +108,7 @@ class AnthropicModel(Model):
             if all(fitted.get(field) == body.get(field) for field in ("max_tokens", "container")):
                 raise
         # The fault may lie in a field that only this class knows of, which no repair of the chat would cure.
-        response = await self._connect().stream(fitted, on_delta, request.on_usage)
+        response = await self._connect().stream(fitted, on_delta, request.on_usage, request.headers)
         return replace(response, container=response.container or "") if gone else response
 
     async def aclose(self) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from json import JSONDecodeError
 from typing import cast
 
@@ -49,16 +49,18 @@ class Connection:
         keys = ("api_key", "auth_token", "aws_access_key", "aws_profile", "project_id")
         return str(client.base_url), hash(tuple(getattr(client, key, None) for key in keys))
 
-    async def stream(self, body: Json, on_delta: OnDelta, on_usage: Callable[[Usage], None]) -> ModelResponse:
+    async def stream(
+        self, body: Json, on_delta: OnDelta, on_usage: Callable[[Usage], None], headers: Mapping[str, str]
+    ) -> ModelResponse:
         assembly = Assembly(on_delta, on_usage)
         try:
             try:
-                events = await self._post(body)
+                events = await self._post(body, headers)
             except anthropic.AuthenticationError:
                 # The SDK has dropped the token that was refused, and fetches another for the next request.
                 if not getattr(self._client, "credentials", None):
                     raise
-                events = await self._post(body)
+                events = await self._post(body, headers)
             # Reading past `message_stop`, to the end, is what returns the connection to the pool.
             async with events:
                 async for event in events:
@@ -68,13 +70,13 @@ class Connection:
             raise sort_failure(error, self._client, body) from None
         return assembly.response()
 
-    async def _post(self, body: Json) -> _Events:
+    async def _post(self, body: Json, headers: Mapping[str, str]) -> _Events:
         return await self._client.post(
             "/v1/messages",
             cast_to=object,
             content=_encode(body) if self._takes_bytes else None,
             body=None if self._takes_bytes else body | {"messages": list(body["messages"])},
-            options={"timeout": self._timeout},
+            options={"timeout": self._timeout, "headers": headers},
             stream=True,
             stream_cls=_Events,
         )

@@ -1,7 +1,7 @@
 """What Wakeful asks of a model. Messages and blocks have the shape of Anthropic's Messages API."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
@@ -40,6 +40,8 @@ class ModelRequest:
     chat_id: str = ""
     container: str | None = None
     """The last `ModelResponse.container` of this chat."""
+    headers: Mapping[str, str] = field(default_factory=dict[str, str])
+    """To send with it. With `WAKEFUL_TAG_REQUESTS`, they name its chat, turn, step and purpose."""
     on_usage: Callable[[Usage], None] = field(default_factory=lambda: _ignore, compare=False, repr=False)
     """Call it with this request's usage so far. The last report counts if the request fails or is aborted."""
 

@@ -9,7 +9,7 @@ from .fleet import BulkProgress, ErasureReport
 from .prompts import Failure, Prompt, Reply, Sender, Usage
 from .receipts import Receipt
 from .status import Alarm, Approval, Attention, ChatInfo, Job, JobResult, Question, State, Status
-from .transcript import Entry, ToolCall, ToolResult, Turn
+from .transcript import Branch, Entry, ToolCall, ToolResult, Turn
 
 __all__ = [
     "Act",
@@ -18,6 +18,7 @@ __all__ = [
     "Approval",
     "Attention",
     "Block",
+    "Branch",
     "BulkProgress",
     "ChatInfo",
     "Cost",

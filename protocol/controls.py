@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from . import limits
 from .content import Content, text_block
@@ -23,6 +23,19 @@ class ById(Typed):
     @classmethod
     def _from_id(cls, value: Any) -> Any:
         return {"id": value} if isinstance(value, str | int) else value
+
+
+class ByIds(Typed):
+    ids: list[Name] = Field(min_length=1, max_length=limits.JOINING)
+
+
+class HandOff(Typed):
+    agent: Name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"agent": value} if isinstance(value, str) else value
 
 
 class Remind(Typed):

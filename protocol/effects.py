@@ -97,6 +97,11 @@ class ConfigureEffect(Wire):
     change: Stored
 
 
+class HandOffEffect(Wire):
+    do: Literal["hand_off"] = "hand_off"
+    agent: str
+
+
 class EndTurn(Wire):
     do: Literal["end_turn"] = "end_turn"
     text: Stored | None = None
@@ -113,6 +118,7 @@ Effect = Annotated[
     | Enqueue
     | RemindEffect
     | ConfigureEffect
+    | HandOffEffect
     | EndTurn,
     Field(discriminator="do"),
 ]

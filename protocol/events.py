@@ -43,6 +43,7 @@ class TurnStarted(_Event):
     prompt_ids: list[str]
     job_ids: list[str] | None = None
     """The jobs whose results the turn begins with."""
+    branch: int | None = None
 
 
 class TurnEnded(_Event):
@@ -51,6 +52,7 @@ class TurnEnded(_Event):
     cause: Cause
     prompt_ids: list[str]
     reply: Reply
+    branch: int | None = None
 
 
 class StepStarted(_InStep):
@@ -196,7 +198,17 @@ class Controlled(_Event):
 
     type: Literal["controlled"] = "controlled"
     signal: Literal[
-        "steer", "remind", "abort", "pause", "resume", "rewind", "configure", "close", "retry", "dismiss"
+        "steer",
+        "remind",
+        "abort",
+        "pause",
+        "resume",
+        "rewind",
+        "configure",
+        "close",
+        "retry",
+        "dismiss",
+        "hand_off",
     ]
     detail: str | None = None
 

@@ -22,6 +22,7 @@ JOB_APPROVALS = "wakeful.job_approvals"
 STANDING = "wakeful.standing"
 ASK_LIVE = "wakeful.ask_live"
 LIVE_ANSWER = "wakeful.live_answer"
+DETACH = "wakeful.detach"
 CALL_OFF = "wakeful.call_off"
 
 

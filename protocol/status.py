@@ -25,6 +25,8 @@ class Alarm(Wire):
     message: str | None = None
     every: float | None = None
     cron: str | None = None
+    tz: str | None = None
+    until: datetime | None = None
 
 
 class Job(Wire):
@@ -43,7 +45,7 @@ class Approval(Wire):
     arguments: Json
     truncated: bool = False
     chat_id: str | None = None
-    """The delegation that made the call, if this chat did not."""
+    """The chat that made the call. An event has it only if that is a delegation."""
     deadline: datetime | None = None
     newer_inputs: int = 0
     """How many inputs wait that the model has not seen, and so did not know of when it made the call."""

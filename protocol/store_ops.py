@@ -65,11 +65,14 @@ class Open(Wire):
 
 
 class Reconfigure(Wire):
+    """A change that names an agent is a handoff. `configure` cannot ask for one."""
+
     do: Literal["configure"] = "configure"
     change: Change
 
     class Result(Recorded):
         policy: Policy
+        refusal: str | None = None
 
 
 class StashPrompt(Wire):

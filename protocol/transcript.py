@@ -167,6 +167,21 @@ def files_of(entry: Entry) -> list[File]:
     return entry.files if entry.kind == "prompt" else []
 
 
+class Branch(Wire):
+    """One line of a chat's turns. A rewind leaves a branch, and the next turn begins another."""
+
+    number: int
+    after_turn: int
+    """The last turn that it shares with an earlier branch, or 0."""
+    last_turn: int
+    at: datetime | None = None
+    """When it was last added to."""
+    preview: str = ""
+    """Of its last reply."""
+    is_current: bool = False
+    """None is, from a rewind into the middle of a branch until the next turn."""
+
+
 class Turn(Wire):
     """An ended turn, as hooks are told of it."""
 

@@ -24,6 +24,10 @@ async def cancel_job(ctx: ToolContext, id: str) -> str:
     return f'Job "{id}" is cancelled.'
 
 
+def listed(agents: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {about}" if about else f"- {name}" for name, about in agents.items())
+
+
 def delegate_tool(delegates: Mapping[str, str]) -> Tool:
     """`delegate`, for agents given by name with their descriptions."""
 
@@ -34,7 +38,6 @@ def delegate_tool(delegates: Mapping[str, str]) -> Tool:
             return f"Delegated as job {id}."
         return f"Delegated as job {id}. Its result will come as a message."
 
-    listed = "\n".join(f"- {name}: {about}" if about else f"- {name}" for name, about in delegates.items())
     properties = {
         "agent": {"type": "string", "enum": list(delegates)},
         "task": {"type": "string", "description": "The whole task. The agent sees nothing of this chat."},
@@ -42,7 +45,8 @@ def delegate_tool(delegates: Mapping[str, str]) -> Tool:
     }
     return Tool.from_schema(
         "delegate",
-        f"Hand a task to another agent. Several calls in one step run in parallel. The agents:\n{listed}",
+        "Hand a task to another agent. Several calls in one step run in parallel. The agents:\n"
+        + listed(delegates),
         {
             "type": "object",
             "properties": properties,

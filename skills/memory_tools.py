@@ -16,12 +16,15 @@ _EXCERPT_CHARS = 600
 _TAG = re.compile(r"<(?=\s*/?\s*(memory|wakeful))", re.IGNORECASE)
 
 
-def memory(*, scope: Literal["chat", "caller"] = "chat", max_chars: int = 4_000) -> Skill:
+def memory(
+    *, scope: Literal["chat", "caller"] = "chat", max_chars: int = 4_000, description: str | None = None
+) -> Skill:
     """The tools `edit_memory` and `recall`.
 
     Args:
         scope: With "caller", all of one caller's chats share the block, and `recall` searches them all.
         max_chars: The size of the block.
+        description: What the model reads of `edit_memory`, such as what belongs in the block.
     """
     if not 1 <= max_chars <= _MOST_CHARS:
         raise ValueError(f"max_chars must be 1 to {_MOST_CHARS:,}.")
@@ -36,7 +39,7 @@ def memory(*, scope: Literal["chat", "caller"] = "chat", max_chars: int = 4_000)
             f"<memory>\n{notes}\n</memory>"
         )
 
-    @tool(idempotent=True, background=False, safe_to_rehearse=True)
+    @tool(description=description, idempotent=True, background=False, safe_to_rehearse=True)
     async def edit_memory(ctx: ToolContext, content: str) -> str:
         """Replace your whole memory.
 

@@ -18,7 +18,7 @@ from ...protocol.work import ChatRef, DeliveryRequest
 from ...store.chat import deliveries
 from ...store.chat.attention import stored
 from ...store.chat.deliveries import Delivery
-from ...store.chat.transaction import ChatTransaction
+from ...store.chat.transaction import ChatTransaction, read_row
 from ...store.errors import StoreError, Superseded
 from ..attempts import log, try_again
 from ..runtime.cache import Profile
@@ -33,7 +33,11 @@ _LOOK_SECONDS = 0.5
 
 async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
     """Deliver what waits. Returns the queues whose hooks failed, if the workflow will retry each apart."""
-    profile = await runtime.cache.profile(request)
+    # It may have been retried for days, and the chat handed to another agent meanwhile.
+    row = await runtime.store.read(partial(read_row, chat_id=request.id))
+    profile = await runtime.cache.profile(
+        request.model_copy(update={"settings": row.settings}) if row else request
+    )
     if (loaded := runtime.registry.agents.get(profile.settings.agent or "")) is None:
         unknown = runtime.registry.unknown(profile.settings.agent, runtime.settings.task_queue).message
         queues = list(await runtime.store.read(partial(deliveries.waiting, chat_id=request.id)))
@@ -94,7 +98,9 @@ class _Round:
 
     async def _call_hook(self, delivery: Delivery) -> str | None:
         """Returns why it failed, if it did."""
-        runtime, chat, loaded = self._runtime, self._request, self._loaded
+        runtime, chat = self._runtime, self._request
+        # After a handoff, it is still for the agent that it was made for, if that is served.
+        loaded = runtime.registry.agents.get(delivery.body.get("agent", ""), self._loaded)
         store, subject = runtime.store, _subject(chat, delivery)
         unit = UnitOfWork(
             runtime, loaded, chat, self._profile, subject.number if isinstance(subject, Turn) else 0

@@ -1,6 +1,6 @@
 """What a worker remembers of the store, within one bound on size. Those rows never change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cachetools import LRUCache, TTLCache
@@ -27,13 +27,21 @@ class Profile:
 
     settings: ChatSettings
     depth: int = 0
+    handed_off_by: str | None = None
+    """The agent that the chat had before its first handoff."""
 
     def blob(self, chat_id: str) -> Blob:
-        return Blob.of(chat_id, {"settings": self.settings.wire(), "depth": self.depth})
+        handed_off = {"handed_off_by": self.handed_off_by} if self.handed_off_by else {}
+        return Blob.of(chat_id, {"settings": self.settings.wire(), "depth": self.depth} | handed_off)
+
+    def changed_by(self, change: Json) -> "Profile":
+        return replace(self, settings=self.settings.changed_by(change))
 
     @staticmethod
     def read(body: Json) -> "Profile":
-        return Profile(ChatSettings.model_validate(body["settings"]), body["depth"])
+        return Profile(
+            ChatSettings.model_validate(body["settings"]), body["depth"], body.get("handed_off_by")
+        )
 
 
 def read_blob(connection: Connection, chat_id: str, id: str) -> Any:

@@ -12,6 +12,7 @@ from ...agents.mcp import check_servers
 from ...agents.skill import Skill
 from ...agents.tools import Tool
 from ...models import Model, model_from_id
+from ...models.no_model import NoModel
 from ...models.prices import Prices
 from ...models.providers.ids import ModelChoice
 from ...protocol.costs import Price
@@ -20,8 +21,12 @@ from ...protocol.limits import TOOLS_SHOWN
 from ...protocol.prompts import Failure
 from ...protocol.start import ChatSettings
 from ...protocol.work import HookKind
+from ...skills.handoffs import hand_off_tool
 from ...skills.job_tools import cancel_job, delegate_tool, wait_for_jobs
 from ..request.deferred_tools import READ_RESULT, SEARCH
+
+LIVE_CONTEXT = "live-context"
+"""The skill whose state holds the last good value of each reference."""
 
 HOOK_OF: dict[HookKind, str] = {
     "turn_ended": "after_turn",
@@ -104,7 +109,7 @@ def with_delegates(agents: Sequence[Agent]) -> dict[str, Agent]:
         agent = waiting.pop(0)
         if agent.name not in found:
             found[agent.name] = agent
-            waiting += [each for each in agent.delegates if isinstance(each, Agent)]
+            waiting += [each for each in (*agent.delegates, *agent.handoffs) if isinstance(each, Agent)]
         elif found[agent.name] is not agent:
             raise WakefulError(f'Two agents are named "{agent.name}". Rename one.')
     named = dict[str, Agent | ExternalAgent](found)
@@ -119,16 +124,19 @@ def _names(agent: Agent) -> list[str]:
     return [each if isinstance(each, str) else each.name for each in local]
 
 
+def _successors(agent: Agent) -> list[str]:
+    return [each if isinstance(each, str) else each.name for each in agent.handoffs]
+
+
 def remotes(agent: Agent) -> dict[str, ExternalAgent]:
     return {each.name: each for each in agent.delegates if not isinstance(each, Agent | str)}
 
 
 def default_agent(agents: dict[str, Agent]) -> Agent:
-    """The first that is no other agent's delegate."""
+    """The first that is no other agent's delegate and, if possible, that none hands off to."""
     delegates = {name for agent in agents.values() for name in _names(agent) if name != agent.name}
-    return next(
-        (agent for agent in agents.values() if agent.name not in delegates), next(iter(agents.values()))
-    )
+    successors = {name for agent in agents.values() for name in _successors(agent)}
+    return min(agents.values(), key=lambda agent: (agent.name in delegates, agent.name in successors))
 
 
 def _check_unused(loaded: LoadedAgent, name: str) -> None:
@@ -182,7 +190,7 @@ class AgentRegistry:
                         under = "" if member == name else f', which spends under the cap of "{name}"'
                         raise WakefulError(f'Agent "{member}"{under}: {fix}')
 
-    def _model(self, model: str | Model) -> Model:
+    def model(self, model: str | Model) -> Model:
         if not isinstance(model, str):
             return model
         if model not in self.by_id:
@@ -192,9 +200,9 @@ class AgentRegistry:
     def _load(self, agent: Agent, default_model: str, model: Model | None) -> LoadedAgent:
         try:
             check_servers(agent.mcp_servers)
-            main = model or self._model(agent.model or default_model)
-            fallback = None if model or not agent.fallback_model else self._model(agent.fallback_model)
-            choice = ModelChoice(main, fallback, agent.allowed_models, None if model else self._model)
+            main = model or self.model(agent.model or (NoModel() if agent.engine else default_model))
+            fallback = None if model or not agent.fallback_model else self.model(agent.fallback_model)
+            choice = ModelChoice(main, fallback, agent.allowed_models, None if model else self.model)
         except (ImportError, TypeError, ValueError) as error:
             raise WakefulError(f'Agent "{agent.name}": {error}') from None
         own = Skill(
@@ -209,7 +217,7 @@ class AgentRegistry:
             activities=[each for remote in remotes(agent).values() for each in remote.activities],
         )
         skills = {OWN: own}
-        for skill in agent.skills:
+        for skill in (*agent.skills, *([Skill(LIVE_CONTEXT, enabled=False)] if agent.live_context else [])):
             if skill.name in skills:
                 raise WakefulError(
                     f'Agent "{agent.name}" has a skill named "{skill.name}" already. Rename one.'
@@ -230,10 +238,15 @@ class AgentRegistry:
 
     def _implied_tools(self, loaded: LoadedAgent) -> list[Tool]:
         agent, tools = loaded.agent, list[Tool]()
-        if unknown := [name for name in _names(agent) if name not in self._declared]:
-            raise WakefulError(
-                f'Agent "{agent.name}" delegates to "{unknown[0]}", which this worker does not serve. '
-                f"It serves: {', '.join(self._declared)}."
+        for verb, names in (("delegates", _names(agent)), ("hands off", _successors(agent))):
+            if unknown := [name for name in names if name not in self._declared]:
+                raise WakefulError(
+                    f'Agent "{agent.name}" {verb} to "{unknown[0]}", which this worker does not serve. '
+                    f"It serves: {', '.join(self._declared)}."
+                )
+        if agent.handoffs:
+            tools.append(
+                hand_off_tool({name: self._declared[name].description for name in _successors(agent)})
             )
         if agent.delegates:
             delegates = [*(self._declared[name] for name in _names(agent)), *remotes(agent).values()]

@@ -53,7 +53,7 @@ async def what_follows(
         return []
     paused = takewhile(lambda e: e.kind == "answer" and e.stop_reason == "pause_turn", window.entries[::-1])
     text = "".join(text_of(blocks_of(entry)) for entry in reversed([answer, *paused]))
-    ending = await _ending(text, answer.stop_reason, schema)
+    ending = await ending_of(text, answer.stop_reason, schema)
     if ending.error is None or not ending.mendable:
         return ending
     turn = window.of_turn(window.entries[-1].chat_id, window.entries[-1].turn)
@@ -63,7 +63,7 @@ async def what_follows(
     return [PromptEntry(cause="note", content=[text_block(note)], properties=_AGAIN)]
 
 
-async def _ending(text: str, stop_reason: str | None, schema: Json | None) -> Ending:
+async def ending_of(text: str, stop_reason: str | None, schema: Json | None) -> Ending:
     if stop_reason == "refusal":
         return Ending("refused", text, error=Failure(kind="refusal", message="The model declined to answer."))
     if stop_reason == "schema_enforcement_failed":

@@ -16,7 +16,7 @@ from ...protocol.prompts import Failure, Prompt, Reply
 from ...protocol.transcript import Entry, PromptEntry
 from ...protocol.wire import Wire, clip, scrub
 from ...protocol.work import StepRequest, TurnRef
-from ...store.chat import blobs, entries
+from ...store.chat import blobs, branches, entries
 from ...store.chat.packing import unpack
 from ...store.chat.transaction import ChatTransaction
 from ...store.errors import StoreError
@@ -240,10 +240,17 @@ def admit(
     turn.prompt_ids += arrivals.prompts
     if (lead := _lead_id(request)) is not None:
         turn.prompt_ids.sort(key=lambda id: id != lead)
+    # A Temporal reset moves the head with no rewind.
+    if tx.row.branch is None or request.head != tx.row.head:
+        tx.row.branch = branches.after(tx.connection, tx.row.id, request.head) if tx.row.appended else 1
     if turn.step == 0:
         tx.emit(
             TurnStarted(
-                turn=turn.number, cause=turn.cause, prompt_ids=turn.prompt_ids, job_ids=job_ids(request)
+                turn=turn.number,
+                cause=turn.cause,
+                prompt_ids=turn.prompt_ids,
+                job_ids=job_ids(request),
+                branch=tx.row.branch,
             )
         )
         is_retry = request.turn.lead is not None

@@ -20,6 +20,7 @@ from ..user_code.unit_of_work import UnitOfWork
 from .answer import Ending, answer_entry, lost_messages, what_follows
 from .asking import Asker
 from .call_plans import plan_calls
+from .engine import run_engine
 from .recovery import Recovery, omit_declined
 from .setup import turn_setup
 from .summaries import compact_if_due
@@ -46,7 +47,10 @@ async def run_step(runtime: Runtime, request: StepRequest) -> StepResult:
         said = [AnswerEntry(content=[text_block(ending.text)])] if ending.text else []
         return await writer.end(ending, said)
     try:
-        return await _ask_until_answered(writer, unit, await turn_setup(writer, unit))
+        setup = await turn_setup(writer, unit)
+        if engine := unit.loaded.agent.engine:
+            return await run_engine(Asker(writer, unit, setup), engine)
+        return await _ask_until_answered(writer, unit, setup)
     except asyncio.CancelledError:
         # After an abort, the activity that ends the turn finds the streamed text and the usage in the store.
         await writer.stream.flush()

@@ -38,9 +38,10 @@ def _sizes(asker: Asker) -> Sizes | None:
     return wanted and Sizes.fitted(wanted, asker.setup_tokens, asker.model_window)
 
 
-async def compact_if_due(asker: Asker) -> None:
+async def compact_if_due(asker: Asker, *, forced: bool = False) -> None:
+    """If `forced`, an excerpt takes the place of a summary that fails."""
     if (sizes := _sizes(asker)) and is_due(asker.writer.window, sizes):
-        await _compact(asker, sizes, forced=False)
+        await _compact(asker, sizes, forced=forced)
 
 
 async def make_room(asker: Asker) -> bool:

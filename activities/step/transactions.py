@@ -52,6 +52,7 @@ class StepWriter:
         self._admitted: list[Entry] | None = None
         self._refusal: Failure | None = None
         self._needs_reset = self._writing = False
+        self._replacement = ""
         self.unit = loaded and UnitOfWork(runtime, loaded, request.chat, profile, request.turn.number)
         self.stream = Stream(runtime.streams, request.chat, self._attempt)
         self.unsaved_setup: Blob | None = None
@@ -80,6 +81,8 @@ class StepWriter:
         if result is not None:
             return result
         await self._extend(self._admitted)
+        if self.unit is not None:
+            self.unit.spending.step = self.turn.step
         if request.stop is not None:
             text = await cache.blob(request.chat.id, request.stop.text.ref) if request.stop.text else ""
             new: list[Entry] = [AnswerEntry(content=[text_block(text)])] if text.strip() else []
@@ -195,11 +198,16 @@ class StepWriter:
 
     async def restart_stream(self) -> None:
         """Forget the deltas of a request that has failed."""
+        await self.replace_stream("")
+        if self._needs_reset:
+            await self.save([])
+
+    async def replace_stream(self, text: str) -> None:
+        """Have the step's end take its deltas back, and give this text. Nothing is saved before then."""
         await self.stream.close()
         self._needs_reset |= self.stream.has_written
         self.stream = Stream(self._runtime.streams, self._request.chat, self._attempt)
-        if self._needs_reset:
-            await self.save([])
+        self._replacement = text
 
     async def _write(self, new: Sequence[Entry], change: Callable[[ChatTransaction], T]) -> T:
         def write(tx: ChatTransaction) -> T:
@@ -270,8 +278,8 @@ class StepWriter:
                     self.progress.head = entries.append(tx, self.progress.head, self.turn.number, [cut])
             elif self.progress.open and self._request.stop is not None:
                 self._reset(tx)
-            if answer is None and ending.text:
-                deltas.append(TextDelta(turn=self.turn.number, step=self.turn.step, text=ending.text))
+            if unsent := ending.text if answer is None else self._replacement:
+                deltas.append(TextDelta(turn=self.turn.number, step=self.turn.step, text=unsent))
             self._end_step(tx, deltas, answer, "completed" if answer else ending.outcome)
             turn = self._ended_turn(ending, text)
             turn.files = self._shared(tx)

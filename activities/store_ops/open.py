@@ -1,11 +1,14 @@
 """Starting a chat's life in the store, and the settings that it runs under."""
 
+from dataclasses import replace
+
 from ...agents.limits import Limits
 from ...protocol.effects import Stored
 from ...protocol.inputs import TASK, PromptInput
 from ...protocol.prompts import Usage
 from ...protocol.start import ChatSettings, ForkFrom
-from ...protocol.store_ops import Open, Opened
+from ...protocol.store_ops import Open, Opened, Reconfigure
+from ...protocol.wire import Json
 from ...protocol.work import Policy
 from ...store.chat import backlog, chats, entries, outcomes
 from ...store.chat.blobs import Blob
@@ -24,6 +27,21 @@ def adopt(runtime: Runtime, tx: ChatTransaction, profile: Profile) -> Policy:
     given = settings.model_fields_set
     tx.row.max_tokens = settings.max_tokens if "max_tokens" in given else defaults.max_tokens
     return policy_of(loaded, settings, tx.row.settings)
+
+
+def reconfigure(runtime: Runtime, tx: ChatTransaction, old: Profile, change: Json) -> Reconfigure.Result:
+    new, name = old.changed_by(change), change.get("agent")
+    if name is not None:
+        if (loaded := runtime.registry.agents.get(name)) is None:
+            refusal = runtime.registry.unknown(name, runtime.settings.task_queue).message
+            return Reconfigure.Result(policy=adopt(runtime, tx, old), refusal=refusal)
+        # A choice that only the old agent allowed would fail each of the new one's turns.
+        if skills := new.settings.skills:
+            new = new.changed_by({"skills": [each for each in skills if each in loaded.skills]})
+        if loaded.objection_to(new.settings):
+            new = new.changed_by({"model": None})
+        new = replace(new, handed_off_by=old.handed_off_by or old.settings.agent)
+    return Reconfigure.Result(policy=adopt(runtime, tx, new))
 
 
 def policy_of(loaded: LoadedAgent | None, settings: ChatSettings, ref: str) -> Policy:
@@ -48,7 +66,7 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, op: Open) -> Ope
     if row.life == life and (saved := chats.opening(tx)):
         # The same start again, after a failed workflow task or a reset, begins where it began before.
         opened = Opened.model_validate(saved)
-        row.head = opened.head
+        row.head, row.branch = opened.head, None
         outcomes.go_back_to(tx, opened.turns)
         adopt(runtime, tx, Profile.read(read_blob(tx.connection, row.id, opened.policy.settings)))
         return opened
@@ -73,12 +91,15 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, op: Open) -> Ope
             refusal = str(error)
     # Whoever starts the id again must not take over its transcript, and recall, from its first caller.
     settings = profile.settings.changed_by(op.settings | ({} if owner is None else {"caller": owner}))
+    # A sender that starts the chat again names the agent that it always has, and knows nothing of a handoff.
+    if settings.agent == profile.handed_off_by:
+        settings.agent = profile.settings.agent
     settings.agent = settings.agent or runtime.registry.default
     row.life, row.state_at = life, 0
     backlog.clear(tx)
     opened = Opened(
         store=runtime.store.id,
-        policy=adopt(runtime, tx, Profile(settings, profile.depth)),
+        policy=adopt(runtime, tx, replace(profile, settings=settings)),
         tuning=runtime.tuning,
         head=row.head,
         turns=row.turns,

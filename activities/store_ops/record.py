@@ -27,11 +27,15 @@ def record_turn(
     outcomes.save_replies(tx, [turn.reply(id) for id in turn.prompt_ids], turn.number)
     outcomes.save_turn(tx, turn, settings, lead)
     ended = TurnEnded(
-        turn=turn.number, cause=turn.cause, prompt_ids=turn.prompt_ids, reply=turn.reply().bounded()
+        turn=turn.number,
+        cause=turn.cause,
+        prompt_ids=turn.prompt_ids,
+        reply=turn.reply().bounded(),
+        branch=tx.row.branch,
     )
     cursor = tx.emit(ended, key)
     if loaded is not None and (queues := loaded.queues_for("on_reply")):
-        deliveries.add(tx, cursor, queues, {"turn": turn.wire()})
+        deliveries.add(tx, cursor, queues, {"turn": turn.wire()}, loaded.agent.name)
 
 
 def record_dropped(tx: ChatTransaction, replies: list[Reply], turns: int) -> None:

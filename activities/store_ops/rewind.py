@@ -16,6 +16,7 @@ def rewind(runtime: Runtime, tx: ChatTransaction, op: Rewind, turns: int) -> str
             _check_undoable(runtime, tx, op.turn + 1)
         skill_state.go_back_to(connection, chat_id, op.turn, turns, tx.now)
     tx.row.head = outcomes.head_after(connection, chat_id, op.turn)
+    tx.row.branch = None
     tx.row.folder = outcomes.folder_after(connection, chat_id, op.turn)
     return tx.row.head
 

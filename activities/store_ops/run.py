@@ -24,7 +24,7 @@ from ..runtime.cache import Profile, read_blob
 from ..runtime.runtime import Runtime
 from ..tools.long_results import excerpt, page_chars
 from . import attention
-from .open import adopt, open_chat
+from .open import open_chat, reconfigure
 from .record import leaves_deliveries, record_dropped, record_pending
 from .rewind import rewind
 
@@ -116,7 +116,7 @@ def _do(runtime: Runtime, tx: ChatTransaction, request: ops.StoreRequest) -> ops
         case ops.Reconfigure(change=change):
             old = Profile.read(read_blob(connection, chat_id, request.chat.settings))
             fields = read_blob(connection, chat_id, change.ref) if isinstance(change, Stored) else change
-            return op.Result(policy=adopt(runtime, tx, Profile(old.settings.changed_by(fields), old.depth)))
+            return reconfigure(runtime, tx, old, fields)
         case ops.StashPrompt():
             return op.Result(ref=put_packed(connection, Blob.of(chat_id, from_json(op.json_text))))
         case ops.StashArguments(arguments=value) | ops.StashAnswer(answer=value):

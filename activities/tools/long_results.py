@@ -1,6 +1,7 @@
 """A long result or file is stored whole. The model gets its start, and a tool that reads the rest."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, cast
 
 from pydantic import Field
@@ -55,8 +56,11 @@ def excerpt_files(tx: ChatTransaction, content: list[Block], page: int) -> list[
 def _stored_text(connection: Connection, chat_id: str, id: str) -> str:
     if re.fullmatch(SHA256, id):
         return reading.file(connection, chat_id, id).decode("utf-8-sig", errors="replace")
-    # The chat is not checked, since a fork reads its source's results. The id cannot be guessed.
-    return blobs.get(connection, None, id)["result"]
+    # A fork has its sources' results in its transcript.
+    for holder in reading.lineage(connection, chat_id):
+        with suppress(KeyError):
+            return blobs.get(connection, holder, id)["result"]
+    raise KeyError(id)
 
 
 def excerpt(tx: ChatTransaction, content: list[Block], page: int) -> list[Block]:

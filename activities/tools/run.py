@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import cache
 from traceback import format_exception
 from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.common import RetryPolicy
+from temporalio.service import RPCError
 
 from ...agents.context import ToolContext
 from ...agents.results import to_blocks
@@ -17,6 +19,7 @@ from ...protocol import limits
 from ...protocol.content import Block, text_block, text_of
 from ...protocol.errors import WakefulError
 from ...protocol.events import Event, ToolProgress, ToolStarted
+from ...protocol.jobs import DETACH
 from ...protocol.prompts import Usage
 from ...protocol.transcript import ToolCall
 from ...protocol.wire import Json, clip, scrub
@@ -129,6 +132,12 @@ class _Call:
             with suppress(RuntimeError):  # An abandoned thread can outlive the loop.
                 loop.call_soon_threadsafe(self.stream.add, event)
 
+        job_id = activity.info().workflow_id
+
+        async def tell_chat() -> None:
+            with suppress(RPCError):  # The threshold still ends the wait.
+                await self.runtime.temporal.get_workflow_handle(unit.chat_id).signal(DETACH, job_id)
+
         timeout = timeout_of(tool, background)
         ctx = ToolContext(
             unit,
@@ -138,6 +147,7 @@ class _Call:
             background=background,
             timeout=timeout,
             report=report,
+            detach=cache(lambda: asyncio.run_coroutine_threadsafe(tell_chat(), loop)),
         )
         try:
             value = await _outcome(tool.run(ctx, validated), ctx, timeout)

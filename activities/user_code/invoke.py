@@ -13,7 +13,7 @@ from .timeouts import run_within
 
 
 async def run_hook(unit: UnitOfWork, skill: str, hook: Hook, subject: Sequence[object]) -> Any:
-    lease, timeout = _Lease(unit), unit.limits.hook_timeout
+    lease, timeout = Lease(unit), unit.limits.hook_timeout
     context = [Context(cast(UnitOfWork, lease), skill)] if _takes(hook, len(subject) + 1) else []
     try:
         return await run_within(timeout, call_user(hook, *context, *subject))
@@ -21,7 +21,7 @@ async def run_hook(unit: UnitOfWork, skill: str, hook: Hook, subject: Sequence[o
         lease.end()
 
 
-class _Lease:
+class Lease:
     """A unit of work as one hook has it. A hook that outlives its timeout can then change nothing."""
 
     def __init__(self, unit: UnitOfWork) -> None:

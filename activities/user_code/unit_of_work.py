@@ -126,6 +126,10 @@ class UnitOfWork:
             self.runtime.oversight.check_remote(found)
         return found
 
+    def check_agent(self, name: str) -> None:
+        if name not in (registry := self.runtime.registry).agents:
+            raise WakefulError(registry.unknown(name, self.runtime.settings.task_queue).message)
+
     def environment(self, skill: str) -> Mapping[str, str]:
         declared = self.loaded.skills[skill]
         return {name: os.environ[name] for name in (*declared.settings, *declared.secrets)}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+Claim = Annotated[int | None, typer.Option(min=1, help="Refuse if the agreement is no longer at this claim.")]
 Id = Annotated[str, typer.Argument(metavar="AGREEMENT")]
 Files = Annotated[list[Path] | None, typer.Option("--attach", metavar="FILE", help="May be repeated.")]
 Standing = Annotated[bool, typer.Option("--standing", help="It carries tasks, and is not one piece of work.")]
@@ -133,6 +134,24 @@ def link(
     _act(one, as_json, lambda a: a.link(other, reason, expires_in=expires_in))
 
 
+@group.command("open-link")
+def open_link(
+    chat: str,
+    audience: Annotated[list[str], typer.Argument(help="Patterns for the chats that may claim it.")],
+    reason: str = "A person has opened a link.",
+    expires_in: Lifetime = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let another chat claim a link with this one."""
+    _act(chat, as_json, lambda a: a.open_link(reason, audience=audience, expires_in=expires_in))
+
+
+@group.command()
+def share(id: Id, chat: str, party: Party = None, as_json: AsJson = False) -> None:
+    """For a party, let a further chat read an agreement and follow it."""
+    _act(party, as_json, lambda a: a.share(id, chat))
+
+
 @group.command()
 def claim(id: Id, terms: str | None = None, party: Party = None, as_json: AsJson = False) -> None:
     """Take up a request or an offer."""
@@ -140,15 +159,17 @@ def claim(id: Id, terms: str | None = None, party: Party = None, as_json: AsJson
 
 
 @group.command()
-def approve(id: Id, party: Party = None, as_json: AsJson = False) -> None:
+def approve(id: Id, claim: Claim = None, party: Party = None, as_json: AsJson = False) -> None:
     """Accept proposed terms, or allow a link."""
-    _act(party, as_json, lambda a: a.approve(id))
+    _act(party, as_json, lambda a: a.approve(id, claim=claim))
 
 
 @group.command()
-def reject(id: Id, reason: str | None = None, party: Party = None, as_json: AsJson = False) -> None:
+def reject(
+    id: Id, reason: str | None = None, claim: Claim = None, party: Party = None, as_json: AsJson = False
+) -> None:
     """Turn down proposed terms, or a link."""
-    _act(party, as_json, lambda a: a.reject(id, reason))
+    _act(party, as_json, lambda a: a.reject(id, reason, claim=claim))
 
 
 @group.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from .. import options as o
-from ..output import AsJson, emit_json, fail, say
+from ..output import AsJson, emit_json, fail, say, table
 from ..running import with_client
 
 if TYPE_CHECKING:
@@ -156,6 +156,29 @@ def rewind(
     _control(chat_id, "rewind", lambda chat: chat.rewind(turn, state=state))
 
 
+def branches(
+    chat_id: o.ChatId,
+    switch: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Go on from the end of this one.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the branches that rewinds have left, or switch to one."""
+    if switch is not None:
+        _control(chat_id, "rewind", lambda chat: chat.switch_branch(switch))
+    found = with_client(lambda wakeful: wakeful.chat(chat_id).branches())
+    if as_json:
+        emit_json(found)
+        return
+    rows = [(f"{b.number}{' *' * b.is_current}", b.after_turn, b.last_turn, b.preview[:60]) for b in found]
+    table(("branch", "after turn", "last turn", "last reply"), rows)
+
+
+def hand_off(chat_id: o.ChatId, agent: Annotated[str, typer.Argument(help="The new agent's name.")]) -> None:
+    """Give a chat to another agent. It keeps its transcript, queue, alarms and jobs."""
+    _control(chat_id, "hand_off", lambda chat: chat.hand_off(agent))
+
+
 def configure(
     chat_id: o.ChatId,
     pairs: Annotated[
@@ -231,5 +254,5 @@ def rm(
 
 def register(app: typer.Typer) -> None:
     controls = (abort, pause, resume, decide, answer, withdraw, remind, set_alarm, cancel_alarm)
-    for command in (*controls, rewind, fork, configure, close, rm):
+    for command in (*controls, rewind, branches, fork, hand_off, configure, close, rm):
         app.command(rich_help_panel=o.CONTROL)(command)

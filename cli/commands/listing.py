@@ -91,7 +91,6 @@ def _print_attention(chats: list["ChatInfo"]) -> None:
 def status(chat_id: ChatId, as_json: AsJson = False) -> None:
     """Print a chat's state, attention, queue, approvals, jobs, alarms, usage and rejected inputs."""
     from ...protocol.wire import clip
-    from ..delivery import status_of
     from ..wording import (
         alarm_line,
         approval_line,
@@ -103,7 +102,7 @@ def status(chat_id: ChatId, as_json: AsJson = False) -> None:
         usage_line,
     )
 
-    found = with_client(lambda wakeful: status_of(wakeful, wakeful.chat(chat_id)))
+    found = with_client(lambda wakeful: wakeful.chat(chat_id).status())
     if as_json:
         emit_json(found)
         return
@@ -119,7 +118,7 @@ def status(chat_id: ChatId, as_json: AsJson = False) -> None:
         "queue": found.queue + [f"and {more} more"] * (more > 0),
         "steering": found.steering,
         "reminders": found.reminders,
-        "approvals": [f"{each.call_id}: {approval_line(each)}" for each in found.approvals],
+        "approvals": [f"{each.call_id}: {approval_line(each, chat_id)}" for each in found.approvals],
         "questions": [f"{each.id}: {question_line(each)}" for each in found.questions],
         "jobs": [job_line(each) for each in found.jobs if each.kind != "question"],
         "alarms": [alarm_line(each) for each in found.alarms],
@@ -136,10 +135,9 @@ def status(chat_id: ChatId, as_json: AsJson = False) -> None:
 
 def ps(chat_id: ChatId, as_json: AsJson = False) -> None:
     """Print the tree of a chat's jobs, delegations, approvals and alarms."""
-    from ..delivery import status_of
 
     async def body(wakeful: "Wakeful") -> dict[str, Any]:
-        return await _tree(wakeful, chat_id, await status_of(wakeful, wakeful.chat(chat_id)))
+        return await _tree(wakeful, chat_id, await wakeful.chat(chat_id).status())
 
     tree = with_client(body)
     if as_json:
@@ -152,11 +150,10 @@ async def _tree(wakeful: "Wakeful", chat_id: str, found: "Status") -> dict[str, 
     import asyncio
 
     from ...client import ChatNotFound
-    from ..delivery import status_of
 
     async def child(id: str) -> dict[str, Any] | None:
         try:
-            return await _tree(wakeful, id, await status_of(wakeful, wakeful.chat(id)))
+            return await _tree(wakeful, id, await wakeful.chat(id).status())
         except ChatNotFound:  # A job is listed a moment before its workflow starts.
             return None
 
@@ -166,7 +163,7 @@ async def _tree(wakeful: "Wakeful", chat_id: str, found: "Status") -> dict[str, 
         "agent": found.agent,
         "state": found.state,
         "jobs": found.jobs,
-        "approvals": [each for each in found.approvals if each.chat_id is None],
+        "approvals": [each for each in found.approvals if each.chat_id == chat_id],
         "alarms": found.alarms,
         "children": [each for each in children if each],
     }
@@ -178,7 +175,10 @@ def _branches(tree: dict[str, Any]) -> Iterator[str]:
     children = {each["id"]: each for each in tree["children"]}
     branches: list[tuple[str, dict[str, Any] | None]] = [
         *((job_line(job), children.get(job.id)) for job in tree["jobs"]),
-        *((f"approval {each.call_id}: {approval_line(each)}", None) for each in tree["approvals"]),
+        *(
+            (f"approval {each.call_id}: {approval_line(each, tree['id'])}", None)
+            for each in tree["approvals"]
+        ),
         *((f"alarm {alarm_line(alarm)}", None) for alarm in tree["alarms"]),
     ]
     for place, (label, child) in enumerate(branches, 1):

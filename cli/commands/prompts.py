@@ -33,7 +33,7 @@ def chat(
     async def body(wakeful: "Wakeful") -> int:
         handle = wakeful.chat(chat_id or f"chat-{secrets.token_hex(4)}", **start)
         await require_worker(wakeful)
-        await require_answer(wakeful, handle)
+        await require_answer(handle)
         if chat_id is None:
             warn(f"Chat {handle.id}")
         await _warn_if_unused(wakeful, handle, start)
@@ -61,7 +61,7 @@ def ask(
 ) -> None:
     """Send a prompt and print its reply. The exit code follows the outcome."""
     from ...client import NoWorker
-    from ..delivery import Unanswered
+    from ...client.errors import Unanswered
 
     start = o.chat_fields(settings, agent=agent, model=model, instructions=instructions)
     prompt_id = secrets.token_hex(10) if id is None else id
@@ -104,21 +104,22 @@ async def _watch(wakeful: "Wakeful", chat: "Chat", seconds: float | None) -> Non
     """Say why a reply is slow, and return when the time is up. Raises if no worker ever answers."""
     import asyncio
     from contextlib import suppress
+    from functools import partial
 
     from ...client import WakefulError
-    from ..delivery import Unanswered, status_of
+    from ...client.errors import Unanswered
     from ..wording import approval_line
 
-    told: set[str] = set()
+    line, told = partial(approval_line, chat_id=chat.id), set[str]()
     pause, answered = 1, False
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while True:
                 await asyncio.sleep(pause := min(pause * 1.5, 30))
                 try:
-                    status, answered = await status_of(wakeful, chat), True
+                    status, answered = await chat.status(), True
                     reasons = [
-                        f"Waiting for `wakeful decide {chat.id} {each.call_id}` on: {approval_line(each)}"
+                        f"Waiting for `wakeful decide {chat.id} {each.call_id}` on: {line(each)}"
                         for each in status.approvals
                     ] + [f"Waiting for `wakeful resume {chat.id}`."] * (status.state == "paused")
                 except Unanswered as error:
@@ -175,7 +176,8 @@ def steer(
     words: o.Words = None,
     attach: o.Attach = None,
     queued: Annotated[
-        str | None, typer.Option(metavar="ID", help="A queued prompt, in place of text.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="A queued prompt, in place of text. Can be repeated."),
     ] = None,
     id: o.PromptId = None,
     sender: o.Sender = None,
@@ -185,7 +187,7 @@ def steer(
     """Join the running turn before its next step, or start a turn if none runs."""
     from ..delivery import deliver
 
-    if queued is None:
+    if not queued:
         _post(
             "steer", chat_id, {}, o.content(words, attach), o.prompt_fields(id, sender, properties), as_json
         )
@@ -195,10 +197,16 @@ def steer(
 
     async def body(wakeful: "Wakeful") -> None:
         handle = wakeful.chat(chat_id)
-        await deliver(wakeful, handle, "steer", lambda: handle.steer(id=queued))
+        await deliver(
+            wakeful,
+            handle,
+            "steer",
+            lambda: handle.steer(id=queued[0]) if len(queued) == 1 else handle.steer_queued(*queued),
+        )
 
     with_client(body)
-    _print_id(chat_id, queued, as_json)
+    for each in queued:
+        _print_id(chat_id, each, as_json)
 
 
 def notify(

@@ -144,7 +144,7 @@ def _restore_settings(
                 if isinstance(change, Stored):
                     kept = has_blob(connection, chat.id, change.ref)
                     change = read_blob(connection, chat.id, change.ref) if kept else Json()
-                profile = Profile(profile.settings.changed_by(change), profile.depth)
+                profile = profile.changed_by(change)
             case _:
                 pass
     if starts or profile is None:

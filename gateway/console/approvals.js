@@ -143,7 +143,7 @@ export function approvalCard(approval, chat, since, decide, caller) {
       "header",
       icon("approval"),
       h("span", h("code", approval.tool), !allowed ? " needs an approver" : ` needs your approval${approval.needs_approver ? ", as an approver" : ""}`),
-      approval.chat_id && h("a", { href: chatAddress(relative(chat, approval.chat_id)) }, `in ${approval.chat_id}`),
+      approval.chat_id && approval.chat_id !== chat && h("a", { href: chatAddress(relative(chat, approval.chat_id)) }, `in ${approval.chat_id}`),
       approval.deadline && h("span.deadline", "expires ", countdown(approval.deadline)),
     ),
     newer,

@@ -54,6 +54,10 @@ export function chatPage(id, caller, onStateChange) {
         await post("chats", { id: name, fork_from: { chat, turn } });
         if (header.isConnected) location.hash = chatAddress(name);
       }),
+    async switchBranch(number) {
+      const effect = "The agent goes on from that branch's end, with its files. The running turn, and jobs and alarms begun since, end.";
+      if (await confirmed(`Switch to branch ${number}?`, effect, "Switch")) await control("switch_branch", { number });
+    },
     async rewind(turn) {
       const effect = "The agent forgets the later turns, and its files go back. The running turn, and jobs and alarms begun since, end.";
       const state = h("input", { type: "checkbox" });

@@ -1,4 +1,4 @@
-// The side panel of a chat: alarms, wake budget, jobs, tokens, acts and timeline.
+// The side panel of a chat: alarms, wake budget, jobs, tokens, branches, acts and timeline.
 
 import { button, chatAddress, fill, h, icon, redraw } from "./dom.js";
 import { clock, count, countdown, date, dollars, span, tokens } from "./format.js";
@@ -45,14 +45,22 @@ function act({ at, act, by, detail }) {
   return h("li", h("p", who, `: ${act.replace("_", " ")}`), h("small", clock(at), detail && ` · ${detail}`));
 }
 
+function branch({ number, after_turn, last_turn, preview, is_current }, actions) {
+  const about = h("", h("b", `Branch ${number}`), h("p", { dir: "auto" }, preview), h("small", `after turn ${after_turn}, up to turn ${last_turn}`));
+  const go = actions.allowed() && button(`Switch to branch ${number}`, "fork", () => actions.switchBranch(number), ".quiet.bare");
+  return h("li.card", about, is_current ? h("small", "current") : go);
+}
+
 export function detailsView(feed, actions) {
-  const [standing, acts, turns] = [h(""), h(""), h(".timeline")];
-  const element = h("aside.details", { "aria-label": "Details", tabindex: -1 }, standing, acts, section("Timeline", turns));
+  const [standing, branches, acts, turns] = [h(""), h(""), h(""), h(".timeline")];
+  const element = h("aside.details", { "aria-label": "Details", tabindex: -1 }, standing, branches, acts, section("Timeline", turns));
   let events = null;
 
   function update() {
     if (events !== feed.events) fill(turns, timeline((events = feed.events), feed.id));
     redraw(acts, feed.acts.at(-1) ?? null, () => feed.acts.length > 0 && section("Acts", h("ul.acts", feed.acts.toReversed().map(act))));
+    const hasOthers = feed.branches.some((each) => !each.is_current);
+    redraw(branches, [feed.branches, actions.allowed()], () => hasOthers && section("Branches", h("ul", feed.branches.map((each) => branch(each, actions)))));
     const { status } = feed;
     if (!status) return;
     const { alarms, jobs, workflow_url: href } = status;

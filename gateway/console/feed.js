@@ -25,6 +25,7 @@ export class Feed {
   /** What the gateway says of an entry's calls, and of the turn that it ends, by the entry's id. */
   standing = new Map();
   acts = [];
+  branches = [];
   isGone = false;
   #settled = new Set();
   #drafts = [];
@@ -74,6 +75,7 @@ export class Feed {
   #refreshEntries = coalesced(() => this.#try("entries", () => this.#readEntries()));
   #refreshStanding = coalesced(() => this.#try("standing", () => this.#readStanding(this.entries)));
   #refreshActs = coalesced(() => this.#try("acts", async () => (this.acts = (await get(chatPath(this.id, "acts"))).acts)));
+  #refreshBranches = coalesced(() => this.#try("branches", async () => (this.branches = await get(chatPath(this.id, "branches")))));
 
   async #try(what, work) {
     if (this.#stop.signal.aborted) return;
@@ -130,6 +132,7 @@ export class Feed {
       let cursor = null;
       this.#refreshStatus();
       this.#refreshActs();
+      this.#refreshBranches();
       await this.#try("entries", async () => {
         const whole = await this.#readEntries();
         const page = await get(chatPath(this.id, "timeline"), { before: whole + 1, limit: MOST_EVENTS });
@@ -157,6 +160,7 @@ export class Feed {
       const busy = state === "running" || (["waiting", "paused"].includes(state) && round % ROUNDS_AT_REST === 0);
       if (!document.hidden && (busy || Object.keys(this.problems).length)) this.refresh();
       if (!document.hidden && this.problems.acts) this.#refreshActs();
+      if (!document.hidden && this.problems.branches) this.#refreshBranches();
     }
   }
 
@@ -175,6 +179,7 @@ export class Feed {
       this.events = [...this.events.filter((old) => !isStale(old)).slice(-MOST_EVENTS), event];
       if (event.type !== "tool_progress") this.refresh();
       if (event.by) this.#refreshActs();
+      if (event.signal === "rewind" || (event.type === "turn_ended" && (event.branch > 1 || this.branches.length > 1))) this.#refreshBranches();
     }
     this.onChange();
   }

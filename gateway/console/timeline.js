@@ -25,6 +25,7 @@ function rowOf(event, id) {
     return { kind: "approval", key: `? ${event.call_id}`, label, done: true };
   }
   if (alarm) return { kind: "alarm", label: `Alarm ${type.slice(6)}: ${alarm.id}` };
+  if (event.signal === "hand_off") return { kind: "note", label: `Handed off to ${event.detail}` };
   if (type === "controlled") return { kind: "note", label: event.signal[0].toUpperCase() + event.signal.slice(1) };
   if (type === "compacted") return { kind: "note", label: `Compacted ${event.entries} entries` };
   if (type === "model_fallback") return { kind: "note", label: `Fell back to ${event.model}` };

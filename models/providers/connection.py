@@ -81,7 +81,10 @@ class Connection:
                 model_request_stream(
                     model,
                     history(request.messages, self._prefix, model.system),
-                    model_settings=self._settings,
+                    model_settings=self._settings
+                    | {"extra_headers": {**self._settings.get("extra_headers", {}), **request.headers}}
+                    if request.headers
+                    else self._settings,
                     model_request_parameters=parameters(request, model),
                     instrument=False,
                 ) as events,

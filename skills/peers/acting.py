@@ -91,7 +91,7 @@ class Actor:
 
     async def _is_hidden(self, deal: Deal) -> bool:
         """Another caller's deal looks like none, unless a person has made this chat a party to it."""
-        invited = deal.invited if isinstance(deal, AgreementState) else []
+        invited = [*deal.invited, *deal.shared_with] if isinstance(deal, AgreementState) else []
         if self.party in (*deal.parties, *invited):
             return False
         for party in set(deal.parties) - self._hidden.keys():

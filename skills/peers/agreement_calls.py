@@ -89,6 +89,35 @@ class Agreements:
         awaiting = PERSON if self._person_approves_links else to
         return await self._begin("link", reason, options, awaiting=awaiting, **fields)
 
+    async def open_link(
+        self,
+        reason: str,
+        *,
+        audience: Sequence[str],
+        expires_in: Duration | None = None,
+        key: str | None = None,
+    ) -> Agreement:
+        """Let any chat that matches `audience` claim a link with this party, which then has to approve."""
+        self._check_is_chat("be linked")
+        if not audience:
+            raise InvalidInput("Nobody could claim this link. Give the patterns of the chats that may.")
+        fields: dict[str, Any] = {"kind": "link", "buyer": self._party, "audience": patterns(audience)}
+        return await self._begin(
+            "link", reason, Options(expires_in=expires_in, key=key), state="open", **fields
+        )
+
+    async def share(self, id: str, to: str, *, key: str | None = None) -> Agreement:
+        """As a party, let a further chat read it, and follow it if that chat wants to."""
+        await self._actor.check_other(to := to.strip())
+        return await self._act(id, "share", "chat id", to, {"key": key})
+
+    async def follow(self, id: str, *, key: str | None = None) -> Agreement:
+        """Be told of each change to an agreement that has been shared with this party."""
+        return await self._act(id, "follow", "note", None, {"key": key})
+
+    async def unfollow(self, id: str, *, key: str | None = None) -> Agreement:
+        return await self._act(id, "unfollow", "note", None, {"key": key})
+
     async def pass_on(self, id: str, to: str, terms: str, **options: Unpack[Options]) -> Agreement:
         """As the provider, propose part of the work to another chat. The part ends when the whole does."""
         whole = await self._permitted(id, "pass_on")
@@ -111,15 +140,20 @@ class Agreements:
             "claim", terms or offer.terms, given, offer.attachments, kind="proposal", offer=offer.id, **fields
         )
 
-    async def approve(self, id: str, *, key: str | None = None) -> Agreement:
-        """A link that a tool approves goes on to wait for a person."""
+    async def approve(self, id: str, *, claim: int | None = None, key: str | None = None) -> Agreement:
+        """With `claim`, it is refused if another claim or counter has come since.
+
+        A link that a tool approves goes on to wait for a person.
+        """
         needs_person = self._in_tool and self._person_approves_links
-        act = await self._actor.make("approve", key, id, needs_person=needs_person)
+        act = await self._actor.make("approve", key, id, needs_person=needs_person, claim=claim)
         return _shown(await self._actor.act(AgreementState, id, act))
 
-    async def reject(self, id: str, reason: str | None = None, *, key: str | None = None) -> Agreement:
+    async def reject(
+        self, id: str, reason: str | None = None, *, claim: int | None = None, key: str | None = None
+    ) -> Agreement:
         """A request whose claim is rejected opens again to the others."""
-        return await self._act(id, "reject", "reason", reason, {"key": key})
+        return await self._act(id, "reject", "reason", reason, {"key": key}, claim)
 
     async def counter(self, id: str, terms: str, **options: Unpack[ActOptions]) -> Agreement:
         """Replace the terms, for the other party to approve."""
@@ -193,8 +227,11 @@ class Agreements:
             name, options.get("key"), subject, text, ids, text=text, attachments=attached
         )
 
-    async def _act(self, id: str, name: str, what: str, text: str | None, options: ActOptions) -> Agreement:
+    async def _act(
+        self, id: str, name: str, what: str, text: str | None, options: ActOptions, claim: int | None = None
+    ) -> Agreement:
         act = await self._make(name, checked_text(what, text) if text else None, options, id)
+        act.claim = claim
         return _shown(await self._actor.act(AgreementState, id, act))
 
     async def _begin(

@@ -10,6 +10,7 @@ from .reach import matches
 
 ANSWER_WITHIN = timedelta(days=30)
 ATTACHMENTS = 20
+FOLLOWERS = 20
 _CHANGES_KEPT = 20
 
 AgreementStatus = Literal["open", "proposed", "approved", "rejected", "revoked", "fulfilled", "expired"]
@@ -22,11 +23,13 @@ _FACTS = {
     "provider",
     "standing",
     "terms",
+    "claim",
     "note",
     "attachments",
     "expires_at",
 }
-_ABOUT = {"id", "kind", "state", "buyer", "provider", "standing", "parent"}
+_ABOUT = {"id", "kind", "state", "buyer", "provider", "standing", "parent", "claim"}
+_OF_FOLLOWERS = ("share", "follow", "unfollow")
 
 
 class Change(BaseModel):
@@ -47,6 +50,8 @@ class Agreement(BaseModel):
     awaiting: str | None = None
     """Whose approval a proposed agreement waits for."""
     terms: str
+    claim: int = 0
+    """Counts the proposals, claims and counters. An approval names the one that it is for."""
     note: str | None = None
     """The reason or the deliverable that came with the latest change."""
     standing: bool = False
@@ -54,6 +59,10 @@ class Agreement(BaseModel):
     invited: list[str] = Field(default_factory=list[str])
     audience: list[str] = Field(default_factory=list[str])
     """Patterns for the chats that may claim it without an invitation."""
+    shared_with: list[str] = Field(default_factory=list[str])
+    """The chats that may read it, and follow it."""
+    followers: list[str] = Field(default_factory=list[str])
+    """Those of them that are told of each change."""
     parent: str | None = None
     offer: str | None = None
     """The offer that it was claimed from."""
@@ -108,16 +117,17 @@ class AgreementState(Deal, Agreement):
     def allowed(self, party: str) -> list[str]:
         if self.ended:
             return []
-        if self.kind == "link":
-            if party == self.awaiting:
-                return ["approve", "reject"]
-            return ["revoke"] if party in (*self.parties, PERSON) else []
+        if self.kind == "link" and party == self.awaiting:
+            return ["approve", "reject"]
+        if self.kind == "link" and party in (*self.parties, PERSON):
+            return ["revoke"]
         if party not in self.parties:
-            return ["claim"] if self.state == "open" and self._may_claim(party) else []
+            following = ["unfollow" if party in self.followers else "follow"] * (party in self.shared_with)
+            return ["claim"] * (self.state == "open" and self._may_claim(party)) + following
         acts = ["approve", "reject", "counter"] if party == self.awaiting else []
         if self.state == "approved":
             acts = ["fulfil", "pass_on"] if party == self.provider else ["assign"] * self.standing
-        return [*acts, "attach", "revoke"]
+        return [*acts, "attach", "share", "revoke"]
 
     def _may_claim(self, party: str) -> bool:
         if party == PERSON:
@@ -125,16 +135,24 @@ class AgreementState(Deal, Agreement):
         return party not in self.passed_over and (party in self.invited or matches(party, self.audience))
 
     def shown_to(self, party: str) -> bool:
-        return party in (*self.parties, PERSON) or "claim" in self.allowed(party)
+        return party in (*self.parties, *self.shared_with, PERSON) or "claim" in self.allowed(party)
 
     def folders(self) -> dict[str, bool]:
         scopes = ("", *(f"/{party}" for party in self.parties))
         folders = {f"live-agreements/{party}": False for party in self.passed_over}
+        folders |= {
+            f"live-agreements/{each}": each in self.followers and not self.ended for each in self.shared_with
+        }
         folders |= {f"agreements{scope}": True for scope in scopes}
         folders |= {f"live-agreements{scope}": not self.ended for scope in scopes}
-        if self.kind == "link":
-            return folders | {link_folder(*self.parties): self.state == "approved"}
-        return folders | ({} if self.kind == "proposal" else {"board": self.state == "open"})
+        if self.kind == "link" and self.provider is not None:
+            folders[link_folder(*self.parties)] = self.state == "approved"
+        return folders | ({"board": self.state == "open"} if self._is_claimed else {})
+
+    @property
+    def _is_claimed(self) -> bool:
+        """Whether it began open, for others to claim."""
+        return self.kind in ("request", "offer") or bool(self.audience)
 
     def past_folders(self) -> list[str]:
         return [f"agreements/{party}" for party in self.passed_over]
@@ -144,7 +162,7 @@ class AgreementState(Deal, Agreement):
             waits = f' and waits for "{self.awaiting}"' if self.awaiting else ""
             role = "" if self.kind == "link" else f" They are its {self._role(party)}."
             return f"It is {self.state}{waits}.{role}"
-        if self.kind == "request" and self.provider and self._may_claim(party):
+        if self.kind != "offer" and self.provider and self._may_claim(party):
             return "Another chat has claimed it."
         theirs = dict.fromkeys(act for each in self.parties for act in self.allowed(each))
         if not theirs:
@@ -159,11 +177,21 @@ class AgreementState(Deal, Agreement):
 
     def _begin(self, now: datetime) -> None:
         self.expires_at = now + self.lifetime if self.lifetime else None
+        self.claim = int(self.state == "proposed")
         self._announce(self.opening, now, self.parties)
 
     def _apply(self, act: Act, now: datetime) -> None:
+        if act.name in _OF_FOLLOWERS:
+            self._change_followers(act)
+            return
+        if act.claim and act.claim != self.claim:
+            raise Refused(
+                f"{self.id} is now at claim {self.claim}, not {act.claim}, so nothing has changed. "
+                "Read its parties and terms again, and name that claim."
+            )
         check_room([*self.attachments, *act.attachments])
         before = self.parties
+        self.claim += act.name in ("claim", "counter")
         self.attachments += act.attachments
         self.note = None if act.name in ("claim", "counter") else act.text
         match act.name:
@@ -182,9 +210,31 @@ class AgreementState(Deal, Agreement):
                 self._end(act)
         self._announce(act, now, list(dict.fromkeys([*before, *self.parties])))
 
+    def _change_followers(self, act: Act) -> None:
+        if act.name != "share":
+            self.followers = [each for each in self.followers if each != act.by] + [act.by] * (
+                act.name == "follow"
+            )
+        elif (chat := act.text or "") not in (*self.shared_with, *self.parties):
+            if len(self.shared_with) >= FOLLOWERS:
+                raise Refused(f"An agreement is shared with at most {FOLLOWERS} chats.")
+            self.shared_with.append(chat)
+            self._tell_outsiders(
+                [chat],
+                act,
+                "An agreement between others is shared with you. Follow it, to hear of each change.",
+            )
+
+    def _tell_outsiders(self, chats: list[str], act: Act, news: str) -> None:
+        """Under a property of its own, since a flow starts work on the news of an agreement."""
+        about = self.model_dump(include=_ABOUT) | {"act": act.name}
+        self._tell(
+            chats, act, news, self.model_dump(mode="json", include=_FACTS), {"followed_agreement": about}
+        )
+
     def _end(self, act: Act) -> None:
         claim_fails = act.name == "reject" or (act.name == "revoke" and act.by == self.provider)
-        if self.kind == "request" and self.state == "proposed" and claim_fails and self.provider:
+        if self._is_claimed and self.state == "proposed" and claim_fails and self.provider:
             self.passed_over.append(self.provider)
             if self.audience or any(map(self._may_claim, self.invited)):
                 self.withdrawn += [each for each in self.attachments if each.by == self.provider]
@@ -206,6 +256,10 @@ class AgreementState(Deal, Agreement):
         for party in parties:
             if party != act.by or not act.in_chat or (starts_work and party == self.provider):
                 self._notify([party], act, self._news(party, act))
+        followers = [each for each in self.followers if each not in parties]
+        self._tell_outsiders(
+            followers, act, f"An agreement that you follow is {self.state}, after the act {act.name}."
+        )
         if self.state == "open" and act.name != "attach":
             invited = [chat for chat in self.invited if self._may_claim(chat)]
             news = "A request is open. If you want the work, claim it: the first claim wins."
@@ -216,7 +270,7 @@ class AgreementState(Deal, Agreement):
 
     def _news(self, party: str, act: Act) -> str:
         if party in self.passed_over:
-            return "Your claim on this request has come to nothing."
+            return f"Your claim on this {self.kind} has come to nothing."
         news = f"An agreement of yours is {self.state}, after the act {act.name}."
         if act.name == "approve" and self.state == "approved":
             if self.kind == "link":

@@ -41,7 +41,7 @@ def _options(standing: bool, expires_in: Lifetime, attachments: Texts) -> Option
 
 
 def _brief(agreement: Agreement) -> Json:
-    fields = {"id", "kind", "state", "buyer", "provider", "awaiting", "standing"}
+    fields = {"id", "kind", "state", "buyer", "provider", "awaiting", "standing", "claim"}
     return agreement.model_dump(include=fields, exclude_none=True)
 
 
@@ -50,10 +50,27 @@ async def _result(act: Awaitable[Agreement]) -> Json:
         return _brief(await act)
 
 
+async def _last_told(ctx: ToolContext, id: str) -> int | None:
+    """The claim that the model last heard of in this turn. A later one may be waiting in its queue."""
+    for entry in reversed(await ctx.entries()):
+        match entry.kind == "prompt" and entry.properties.get("agreement"):
+            case {"id": str(about), "claim": int(claim)} if about == id.strip():
+                return claim
+            case _:
+                pass
+    return None
+
+
 @_tool
-async def reject_agreement(ctx: ToolContext, id: str, reason: str) -> Json:
-    """Turn down terms that wait for your approval."""
-    return await _result(Agreements(ctx).reject(id, reason))
+async def reject_agreement(ctx: ToolContext, id: str, reason: str, claim: int | None = None) -> Json:
+    """Turn down terms that wait for your approval. `claim` is their number, as you were told it."""
+    return await _result(Agreements(ctx).reject(id, reason, claim=claim or await _last_told(ctx, id)))
+
+
+@_tool
+async def follow_agreement(ctx: ToolContext, id: str, stop: bool = False) -> Json:
+    """Be woken at each change to an agreement that others have shared with you, or `stop` that."""
+    return await _result(Agreements(ctx).unfollow(id) if stop else Agreements(ctx).follow(id))
 
 
 @_tool
@@ -180,7 +197,17 @@ def _opening_tools(allow: list[str]) -> list[Tool]:
         options = _options(standing, expires_in, attachments)
         return await _result(Agreements(ctx).pass_on(id, allowed(to), terms, **options))
 
-    return [propose_agreement, broadcast_request, publish_offer, pass_on_work]
+    @_tool
+    async def share_agreement(ctx: ToolContext, id: str, to: str) -> Json:
+        """Let a further chat read an agreement of yours, and follow it."""
+        return await _result(Agreements(ctx).share(id, allowed(to)))
+
+    @_tool
+    async def open_link(ctx: ToolContext, reason: str, expires_in: Lifetime = None) -> Json:
+        """Put a link with you on the board, for any chat that you may reach to claim. You then approve."""
+        return await _result(Agreements(ctx).open_link(reason, audience=allow, expires_in=expires_in))
+
+    return [propose_agreement, broadcast_request, publish_offer, pass_on_work, share_agreement, open_link]
 
 
 def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True) -> Skill:
@@ -198,7 +225,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
 
     @_tool
     async def claim_agreement(ctx: ToolContext, id: str, terms: str | None = None) -> Json:
-        """Take up an open request or offer, on its terms or on your own. Its author then has to approve."""
+        """Take up an open request, offer or link, on its terms or your own. Its author then approves."""
         with as_error_result():
             if "claim" in await Agreements(ctx).allowed(id):
                 found = await Agreements(ctx).get(id)
@@ -207,9 +234,13 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
         return await _result(Agreements(ctx).claim(id, terms))
 
     @_tool
-    async def approve_agreement(ctx: ToolContext, id: str) -> Json:
-        """Accept terms that wait for your approval. The provider's work then starts."""
-        return await _result(chosen(ctx).approve(id))
+    async def approve_agreement(ctx: ToolContext, id: str, claim: int | None = None) -> Json:
+        """Accept terms that wait for your approval. The provider's work then starts.
+
+        Args:
+            claim: Their number, as you were told it.
+        """
+        return await _result(chosen(ctx).approve(id, claim=claim or await _last_told(ctx, id)))
 
     @_tool
     async def link_chats(ctx: ToolContext, to: str, reason: str, expires_in: Lifetime = None) -> Json:
@@ -238,7 +269,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
 
     answering = [claim_agreement, approve_agreement, reject_agreement, counter_agreement, revoke_agreement]
     working = [fulfil_agreement, assign_under_agreement, attach_to_agreement, link_chats]
-    reading = [get_agreement, list_agreements, read_attachment]
+    reading = [get_agreement, list_agreements, read_attachment, follow_agreement]
     return Skill(
         "agreements",
         instructions=_INSTRUCTIONS + (f" You can approach: {', '.join(allow)}." if allow else ""),

@@ -47,6 +47,8 @@ class Act(BaseModel):
     attachments: list[Attachment] = Field(default_factory=list[Attachment])
     needs_person: bool = False
     round: int = 0
+    claim: int | None = None
+    """The number of the terms that it approves or rejects."""
 
 
 class PendingDelivery(BaseModel):

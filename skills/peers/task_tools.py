@@ -7,10 +7,10 @@ from typing import Any
 from ...agents import Blocked, Context, Skill, ToolContext, tool
 from ...protocol import Alarm, Prompt, Status
 from . import archive
-from .acting import as_error_result
+from .acting import as_error_result, checked_duration
 from .agreement_state import AgreementState
 from .deal_workflows import TaskWorkflow, nudge, publish
-from .reach import check_allowed, patterns
+from .reach import about_starting, check_allowed, patterns, startable, started_if_new
 from .task_calls import Tasks
 from .task_prompts import trace
 from .task_state import HELD, SKILL, Task, TaskState
@@ -128,13 +128,14 @@ async def _fail_open_tasks(ctx: Context) -> None:
             await nudge(ctx.client, task.id, "close")
 
 
-def tasks(allow: Sequence[str] = ()) -> Skill:
+def tasks(allow: Sequence[str] = (), *, start: Sequence[str] = ()) -> Skill:
     """The tools for ending the tasks that a chat is given, and for assigning its own.
 
     Args:
         allow: The chats that it may assign tasks to, as ids or patterns such as `team-*`.
+        start: The agents that a task may start a new chat with.
     """
-    allow = patterns(allow)
+    allow, start = patterns(allow), startable(start)
 
     @tool(idempotent=True, background=False)
     async def assign_task(ctx: ToolContext, to: str, description: str, within: float | str = "P1D") -> str:
@@ -146,14 +147,19 @@ def tasks(allow: Sequence[str] = ()) -> Skill:
             within: How long it may take, in seconds or as an ISO 8601 duration.
         """
         with as_error_result():
-            check_allowed(to.strip(), allow)
-            return f"Assigned as {(await Tasks(ctx).assign(to, description, within=within)).id}."
+            checked_duration("The deadline", within)
+            chat_id = await started_if_new(to := to.strip(), start, ctx)
+            check_allowed(chat_id, allow, ctx)
+            task = await Tasks(ctx).assign(chat_id, description, within=within)
+        return f"Assigned as {task.id}." + (f' Its new chat is "{chat_id}".' if chat_id != to else "")
 
     return Skill(
         SKILL,
-        instructions=_INSTRUCTIONS + (f" You can assign tasks to: {', '.join(allow)}." if allow else ""),
+        instructions=_INSTRUCTIONS
+        + (f" You can assign tasks to: {', '.join(allow)}." if allow else "")
+        + about_starting(start),
         tools=[
-            *([assign_task] if allow else []),
+            *([assign_task] if allow or start else []),
             complete_task,
             fail_task,
             cancel_task,

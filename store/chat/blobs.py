@@ -11,8 +11,7 @@ from ..sql.tables import blobs
 from ..sql.upserts import Upsert
 
 _PUT = Upsert(blobs, replace=False)
-_ANY = select(blobs.c.body).where(blobs.c.id == bindparam("blob")).limit(1)
-_OWN = _ANY.where(blobs.c.chat_id == bindparam("chat"))
+_OWN = select(blobs.c.body).where(blobs.c.id == bindparam("blob"), blobs.c.chat_id == bindparam("chat"))
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,9 @@ class Blob:
         return self.id
 
 
-def get(connection: Connection, chat_id: str | None, id: str) -> Any:
+def get(connection: Connection, chat_id: str, id: str) -> Any:
     """Raises KeyError if there is none, or if it is not the given chat's."""
-    row = connection.execute(_ANY if chat_id is None else _OWN, {"blob": id, "chat": chat_id}).first()
+    row = connection.execute(_OWN, {"blob": id, "chat": chat_id}).first()
     if row is None:
         raise KeyError(id)
     return row.body

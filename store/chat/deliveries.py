@@ -17,12 +17,17 @@ class Delivery:
     body: Json
 
 
-def add(tx: ChatTransaction, cursor: int, queues: list[str], body: Json) -> None:
+def add(tx: ChatTransaction, cursor: int, queues: list[str], body: Json, agent: str | None = None) -> None:
     """`cursor` is of the event that tells of it. Each row needs its own, so further queues take new ones."""
     for index, queue in enumerate(queues):
         if index:
             cursor = tx.row.cursor = tx.row.cursor + 1
-        row = {"chat_id": tx.row.id, "cursor": cursor, "hook": queue, "body": body}
+        row = {
+            "chat_id": tx.row.id,
+            "cursor": cursor,
+            "hook": queue,
+            "body": body | {"agent": agent or tx.row.agent},
+        }
         tx.connection.execute(insert(deliveries), row)
 
 

@@ -27,6 +27,7 @@ class ChatRow:
     root: str
     settings: str
     head: str | None
+    branch: int | None
     folder: str | None
     turns: int
     usage: Json | None

@@ -36,6 +36,7 @@ chats = Table(
     Column("root", Name, nullable=False),
     Column("settings", Content, nullable=False),
     Column("head", Text),
+    Column("branch", Integer),  # That of its head. Null from a rewind until the next turn.
     Column("folder", Text),  # Its row of `folders`. Null for an empty one.
     Column("turns", BigInteger, nullable=False),
     Column("usage", Content),

@@ -168,9 +168,9 @@ async def test_commands_give_up_on_a_worker_that_is_listed_but_dead_and_lose_not
     worker.kill()
     await worker.until_it_ends()
     with monkeypatch.context() as patch:
-        patch.setattr("wakeful.cli.delivery._ANSWER_SECONDS", 0.2)
+        patch.setattr("wakeful.client.connection.ANSWER_SECONDS", 0.2)
         said = (await cli("ask", asked, "Later", "--id", "p", code=1)).stderr
-        assert "answered in 0.2 s" in said
+        assert "answered in 5 s" in said
         assert 'Prompt "p" is queued' in said
         assert "will close then" in (await cli("close", closed, code=1)).stderr
     h = (await serve(Agent("a"), ["Done"])).harness

@@ -13,10 +13,11 @@ _DETAILS = {
     "abort": ("prompt_id", "reason"),
     "cancel_alarm": ("id",),
     "dismiss": ("kind", "id"),
+    "hand_off": ("agent",),
     "remind": ("key",),
     "rewind": ("turn",),
     "set_alarm": ("id",),
-    "steer": ("id",),
+    "steer": ("id", "ids"),
     "withdraw": ("id",),
 }
 

@@ -56,6 +56,13 @@ def _open_in_background(chat: ChatState, turn: OpenTurn, call: OpenCall, id: str
         call.report.unapproved = True
 
 
+def detach(chat: ChatState, job_id: str) -> None:
+    """A background call has found that it is slow, so the turn does not wait out its threshold."""
+    for call in chat.turn.calls if chat.turn else ():
+        if call.call.job == job_id and job_id in call.awaits:
+            call.stop_waiting()
+
+
 def launch_approved(chat: ChatState, now: datetime) -> None:
     for job in chat.jobs.approved:
         _launch(chat, job, now)

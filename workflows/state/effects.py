@@ -4,7 +4,7 @@ from datetime import datetime
 
 from ...protocol import limits
 from ...protocol.alarms import SetAlarm
-from ...protocol.effects import AskPerson, Delegate, Effect, EndTurn, StartWorkflow, Stored, Wait
+from ...protocol.effects import AskPerson, Delegate, Effect, EndTurn, Enqueue, StartWorkflow, Stored, Wait
 from ...protocol.events import AlarmChanged, Controlled, PromptQueued, Warned
 from ...protocol.inputs import PromptInput, ReminderInput
 from ...protocol.jobs import CHAT_WORKFLOW, WRAPPER_WORKFLOW, Delegation, JobReport, WorkflowJob
@@ -39,6 +39,11 @@ def configure(chat: ChatState, change: Stored | Json) -> None:
     chat.store_queue.changes.append(change)
     detail = None if isinstance(change, Stored) else ", ".join(change)
     chat.outbox.emit(Controlled(signal="configure", detail=detail))
+
+
+def hand_off(chat: ChatState, agent: str) -> None:
+    """Only a worker knows its agents, so the store operation takes or refuses it."""
+    chat.store_queue.changes.append({"agent": agent})
 
 
 def apply(chat: ChatState, effects: list[Effect], now: datetime, call: OpenCall | None = None) -> None:
@@ -88,15 +93,21 @@ def _apply(chat: ChatState, effect: Effect, now: datetime, call: OpenCall | None
         case "cancel_job":
             jobs.cancel(chat, effect.id, "The agent cancelled it.")
         case "enqueue":
-            if not chat.is_pending(effect.id):
-                chat.inbox.add(PromptInput(id=effect.id, cause="hook", body=effect.prompt), join=False)
-                chat.outbox.emit(PromptQueued(prompt_id=effect.id, cause="hook", preview=effect.preview))
+            _enqueue(chat, effect)
         case "remind":
             remind(chat, ReminderInput(key=effect.key, body=effect.prompt))
         case "configure":
             configure(chat, effect.change)
+        case "hand_off":
+            hand_off(chat, effect.agent)
         case "wait" | "end_turn":
             _apply_to_turn(chat, effect, now, call)
+
+
+def _enqueue(chat: ChatState, effect: Enqueue) -> None:
+    if not chat.is_pending(effect.id):
+        chat.inbox.add(PromptInput(id=effect.id, cause="hook", body=effect.prompt), join=False)
+        chat.outbox.emit(PromptQueued(prompt_id=effect.id, cause="hook", preview=effect.preview))
 
 
 def _apply_to_turn(chat: ChatState, effect: Wait | EndTurn, now: datetime, call: OpenCall | None) -> None:

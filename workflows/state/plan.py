@@ -66,8 +66,9 @@ def a_call_can_start(chat: ChatState, _now: datetime) -> bool:
 def every_call_is_done(chat: ChatState, _now: datetime) -> bool:
     if (turn := chat.turn) is None or turn.activity or any(call.phase != "done" for call in turn.calls):
         return False
-    # A step is held up by a pause, a spent cap or an input that is not in the store yet. An ending is not.
-    return turn.stop is not None or not (chat.paused or turn.held_until or chat.inbox.bulky)
+    # A step is held up by a pause, a spent cap, or what is not in the store yet. An ending is not.
+    is_held = chat.paused or turn.held_until or chat.inbox.bulky or chat.store_queue.has_a_handoff
+    return turn.stop is not None or not is_held
 
 
 def a_job_is_unwatched(chat: ChatState, _now: datetime) -> bool:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ...protocol import limits
-from ...protocol.controls import ById
+from ...protocol.controls import ById, ByIds
 from ...protocol.events import Controlled, PromptQueued
 from ...protocol.inputs import PromptInput
 from ...protocol.prompts import Cause, Prompt, Reply
@@ -16,6 +16,13 @@ from .parts.store_queue import Act
 
 def names_only_an_id(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() == {"id"}
+
+
+def queued_ids(chat: ChatState, value: Any) -> list[str]:
+    """Those that a `steer` names in place of a prompt."""
+    if isinstance(value, dict) and value.keys() == {"ids"} and chat.rules >= 2:
+        return ByIds.model_validate(value).ids
+    return [ById.model_validate(value).id] if names_only_an_id(value) else []
 
 
 def parse_ask(value: Any) -> Prompt | ById:
@@ -84,6 +91,11 @@ def answer(chat: ChatState, id: str) -> Reply | None:
 def steer(chat: ChatState, prompt: PromptInput) -> None:
     chat.inbox.joining[prompt.id] = prompt
     chat.outbox.emit(Controlled(signal="steer", detail=prompt.id))
+
+
+def steer_queued(chat: ChatState, ids: list[str], now: datetime) -> None:
+    for id in ids:
+        act_on(chat, id, "steer", now)
 
 
 def act_on(

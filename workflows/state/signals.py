@@ -9,12 +9,13 @@ from ...protocol import zones
 from ...protocol.acts import Actor
 from ...protocol.alarms import SetAlarm
 from ...protocol.content import OWN_FIELDS
-from ...protocol.controls import Abort, Answer, ById, Decision, Dismiss, Remind, Rewind
+from ...protocol.controls import Abort, Answer, ById, Decision, Dismiss, HandOff, Remind, Rewind
 from ...protocol.events import Controlled, Event, PromptQueued
 from ...protocol.inputs import ReminderInput
 from ...protocol.jobs import (
     ASK_LIVE,
     CALL_OFF,
+    DETACH,
     JOB_APPROVALS,
     JOB_ENDED,
     AskLive,
@@ -30,6 +31,7 @@ from . import (
     acts,
     approvals,
     attention,
+    calls,
     effects,
     jobs,
     live_questions,
@@ -66,8 +68,9 @@ SIGNALS = (
     "close",
     "retry",
     "dismiss",
+    "hand_off",
 )
-_SIGNALS_OF_RULES_2 = ("retry", "dismiss", "answer")
+_SIGNALS_OF_RULES_2 = ("retry", "dismiss", "answer", "hand_off")
 _FIELDS_OF_RULES_2 = {
     "tz",
     "max_cost_per_day",
@@ -176,7 +179,7 @@ def _receive_signed(chat: ChatState, name: str, value: Any, by: Actor, now: date
 
     if emitted("input_rejected") or name not in SIGNALS:
         return
-    if name not in ("prompt", "steer", "notify") or (name == "steer" and prompts.names_only_an_id(value)):
+    if name not in ("prompt", "steer", "notify") or (name == "steer" and prompts.queued_ids(chat, value)):
         acts.record(chat, name, value, by)
     elif isinstance(queued := emitted("prompt_queued"), PromptQueued):
         acts.record_prompt(chat, name, queued.prompt_id, by)
@@ -184,8 +187,8 @@ def _receive_signed(chat: ChatState, name: str, value: Any, by: Actor, now: date
 
 def _receive(chat: ChatState, name: str, value: Any, now: datetime, new_id: NewId) -> None:
     match name:
-        case "steer" if prompts.names_only_an_id(value):
-            prompts.act_on(chat, ById.model_validate(value).id, "steer", now)
+        case "steer" if ids := prompts.queued_ids(chat, value):
+            prompts.steer_queued(chat, ids, now)
         case "prompt" | "steer" | "notify":
             prompt = Prompt.model_validate(value)
             prompts.accept(chat, prompt, prompt.id or new_id(), name, now)
@@ -197,7 +200,9 @@ def _receive(chat: ChatState, name: str, value: Any, now: datetime, new_id: NewI
             close(chat, now)
         case "rewind":
             _rewind(chat, _check_known(chat, Rewind.model_validate(value)), now, new_id)
-        case _ if name in (JOB_ENDED, JOB_APPROVALS, ASK_LIVE, CALL_OFF):
+        case _ if name in (JOB_ENDED, JOB_APPROVALS, ASK_LIVE, CALL_OFF) or (
+            name == DETACH and chat.rules >= 2
+        ):
             _from_own_work(chat, name, value, now)
         case _ if name not in SIGNALS or (chat.rules < 2 and name in _SIGNALS_OF_RULES_2):
             near = get_close_matches(name, SIGNALS, n=1)
@@ -220,6 +225,8 @@ def _from_own_work(chat: ChatState, name: str, value: Any, now: datetime) -> Non
         effects.take_report(chat, JobReport.model_validate(value), now)
     elif name == JOB_APPROVALS:
         relay.take_report(chat, JobApprovals.model_validate(value))
+    elif name == DETACH:
+        calls.detach(chat, ById.model_validate(value).id)
     elif name == ASK_LIVE:
         live_questions.ask(chat, AskLive.model_validate(value), now)
     else:
@@ -252,6 +259,8 @@ def _control(chat: ChatState, name: str, value: Any, now: datetime) -> None:
         case "set_alarm":
             # A hook's alarm does not hurry a retry: one set after each failed turn would undo the backoff.
             chat.retries.try_by(effects.set_alarm(chat, SetAlarm.model_validate(value), now))
+        case "hand_off":
+            effects.hand_off(chat, HandOff.model_validate(value).agent)
         case "cancel_alarm":
             effects.cancel_alarm(chat, ById.model_validate(value).id)
         case _:

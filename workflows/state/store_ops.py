@@ -5,13 +5,14 @@ from datetime import datetime
 from ...protocol import limits
 from ...protocol import store_ops as ops
 from ...protocol.effects import Stored
-from ...protocol.events import PromptQueued
+from ...protocol.events import Controlled, PromptQueued
 from ...protocol.inputs import PromptInput
 from ...protocol.prompts import Failure
 from ...protocol.wire import Json
 from ...protocol.work import OPERATION_FAILED, WRONG_STORE
 from . import approvals, prompts, questions, signals, view
 from .chat import ChatState
+from .parts.store_queue import agent_in
 
 EVENTS_AT_ONCE = 500
 _REFILL_ATTEMPTS = 20
@@ -91,11 +92,7 @@ def returned(chat: ChatState, request: ops.StoreRequest, result: Json, now: date
         case ops.StashPrompt() | ops.StashArguments() | ops.StashAnswer():
             _stashed(chat, op, Stored(ref=op.Result.model_validate(result).ref))
         case ops.Reconfigure():
-            chat.policy = op.Result.model_validate(result).policy
-            chat.wakes.limits_read_at = now
-            del queue.changes[0]
-            if chat.turn is not None:
-                chat.turn.held_until = None
+            _reconfigured(chat, op, op.Result.model_validate(result), now)
         case ops.Spill():
             inbox.spilled(op.prompts, op.Result.model_validate(result).backlog)
         case ops.Refill():
@@ -110,6 +107,22 @@ def returned(chat: ChatState, request: ops.StoreRequest, result: Json, now: date
                 queue.rewind_to = queue.rewind_state = None
         case _:
             pass
+
+
+def _reconfigured(
+    chat: ChatState, op: ops.Reconfigure, result: ops.Reconfigure.Result, now: datetime
+) -> None:
+    is_new = result.policy.agent != chat.policy.agent
+    chat.policy, chat.wakes.limits_read_at = result.policy, now
+    del chat.store_queue.changes[0]
+    if result.refusal is not None:
+        chat.reject("hand_off", result.refusal, now)
+    elif is_new and (agent := agent_in(op.change)):
+        chat.outbox.emit(Controlled(signal="hand_off", detail=agent))
+        if chat.turn is not None:
+            chat.turn.handed_off = True
+    if chat.turn is not None:
+        chat.turn.held_until = None
 
 
 def _stashed(chat: ChatState, op: _Stash, stored: Stored) -> None:
@@ -236,7 +249,7 @@ def _give_up(chat: ChatState, op: ops.Operation, error: Failure, now: datetime) 
         case ops.Reconfigure():
             chat.wakes.limits_read_at = now
             del queue.changes[0]
-            chat.reject("configure", error.message, now)
+            chat.reject("hand_off" if agent_in(op.change) else "configure", error.message, now)
         case ops.Spill():
             inbox.can_spill = False
         case ops.TakeFromBacklog(ids=list()):

@@ -43,6 +43,10 @@ def start_step(chat: ChatState, now: datetime) -> StepRequest:
     """Ask the model. If the turn has to stop, the same request ends it instead."""
     turn = chat.turn
     assert turn is not None
+    # A step that a rollover has interrupted goes on as it began. One that a cap held up has not begun.
+    if turn.handed_off and turn.stop is None and (turn.step is None or turn.hold):
+        turn.handed_off, turn.settings = False, chat.policy.settings
+        turn.ref.setup = turn.ref.fallback = None
     if turn.step is None:
         turn.step = chat.next_key()
         if turn.ref.step > 0 and turn.stop is None:
@@ -97,7 +101,8 @@ def step_returned(chat: ChatState, request: StepRequest, result: StepResult, now
     chat.store_queue.try_again()
     if chat.rules >= 2 and result.policy is not None and result.policy.settings == chat.policy.settings:
         chat.policy, chat.wakes.limits_read_at = result.policy, now
-    chat.policy.hooks = result.hooks
+    if not turn.handed_off:
+        chat.policy.hooks = result.hooks
     chat.delivery.due |= bool(result.deliveries_wait)
     chat.count((result.turn.usage or Usage()) - (turn.ref.usage or Usage()), result.chat_usage)
     chat.head = result.head

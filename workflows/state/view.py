@@ -156,7 +156,10 @@ def status(chat: ChatState, now: datetime) -> Status:
         reminders=list(chat.inbox.reminders),
         alarms=[alarm.shown() for alarm in chat.alarms.in_order()],
         jobs=[job.job for job in chat.jobs.running.values()],
-        approvals=approvals(chat)[: limits.APPROVALS_SHOWN],
+        approvals=[
+            each.model_copy(update={"chat_id": each.chat_id or chat.id})
+            for each in approvals(chat)[: limits.APPROVALS_SHOWN]
+        ],
         questions=questions(chat)[: limits.QUESTIONS_SHOWN],
         attention=chat.needs.oldest_first(),
         retry_at=retry_at(chat),

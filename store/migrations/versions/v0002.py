@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.add_column("chats", sa.Column("run", sa.Text(), nullable=True))
     op.add_column("chats", sa.Column("run_at", sa.Double(), nullable=True))
     op.add_column("work", sa.Column("places", sa.JSON(), nullable=True))
+    op.add_column("chats", sa.Column("branch", sa.Integer(), nullable=True))
     op.add_column("work", sa.Column("edit", sa.Text(), nullable=True))
     op.add_column("a2a_tasks", sa.Column("turn", sa.BigInteger(), nullable=True))
     op.create_table("ahead", sa.Column("chat_id", sa.Text(), primary_key=True))

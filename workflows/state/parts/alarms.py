@@ -23,7 +23,15 @@ class Armed(Wire):
 
     def shown(self) -> Alarm:
         every = self.spec.every.total_seconds() if self.spec.every else None
-        return Alarm(id=self.id, at=self.due, message=self.spec.message, every=every, cron=self.spec.cron)
+        return Alarm(
+            id=self.id,
+            at=self.due,
+            message=self.spec.message,
+            every=every,
+            cron=self.spec.cron,
+            tz=self.spec.tz,
+            until=self.spec.until,
+        )
 
 
 class Alarms(Wire):

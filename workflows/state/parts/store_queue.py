@@ -14,6 +14,10 @@ _LONGEST_RETRY_SECONDS = 30
 _FAILURES_IN_FIVE_MINUTES = 15
 
 
+def agent_in(change: Change) -> str | None:
+    return change.get("agent") if isinstance(change, dict) else None
+
+
 class Outage(Wire):
     failures: int
     retry_at: datetime | None = None
@@ -37,6 +41,10 @@ class StoreQueue(Wire):
     rewind_state: bool | None = None
     """Whether that rewind, early or not, takes the skills' state back too."""
     outage: Outage | None = None
+
+    @property
+    def has_a_handoff(self) -> bool:
+        return any(map(agent_in, self.changes))
 
     @property
     def retry_at(self) -> datetime | None:

@@ -85,6 +85,8 @@ class OpenTurn(Wire):
     hold: Hold | None = None
     """The cap on money that its step last met."""
     held_until: datetime | None = None
+    handed_off: bool = False
+    """The chat has a new agent, whose settings the next step takes. Open calls are still the old one's."""
 
     @property
     def is_unattended(self) -> bool:
