@@ -25,6 +25,7 @@ _WEBHOOKS = "/v1/hooks/"
 _FOREIGN = "This Origin is not allowed. Add it to WAKEFUL_ALLOWED_ORIGINS."
 _BODIES_AT_ONCE = 4
 _SIGN_IN_BYTES = 40_000
+_DELIVERY_BYTES = 5_000_000
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
@@ -86,11 +87,7 @@ class Guard:
         headers, path = Headers(scope=scope), own_path(scope)
         check_url(scope)
         if scope["method"] == "POST" and path.startswith(_WEBHOOKS):
-            # Its route verifies it, and only then parses it. No caller's id has a line break.
-            return _replaying(
-                await self._read_body("\nwebhooks", headers, receive, held, self._settings.max_body_bytes),
-                receive,
-            )
+            return _replaying(await self._read_delivery(scope, path, receive, held), receive)
         if not self._settings.authenticates:
             self._check_local(scope, headers)
         if scope["method"] in ("GET", "HEAD") and (path in _PUBLIC or path.startswith(_PUBLIC_FOLDERS)):
@@ -107,6 +104,20 @@ class Guard:
             if data := message.get("body"):
                 self._check_cost(caller, Body(path, headers.get("content-type", ""), data))
         return _replaying(message, receive)
+
+    async def _read_delivery(self, scope: Scope, path: str, receive: Receive, held: ExitStack) -> Message:
+        """Anybody may send one, so it has less room and time than a caller's. Its route verifies it."""
+        if path.removeprefix(_WEBHOOKS) not in scope["app"].state.webhooks:
+            raise Refusal(404, "not_found", "There is no such webhook. Is the gateway given its file?")
+        most, seconds = min(_DELIVERY_BYTES, self._settings.max_body_bytes), self._settings.send_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                # Each webhook has its own allowance. No caller's id has a line break.
+                return await self._read_body(f"\n{path}", Headers(scope=scope), receive, held, most)
+        except TimeoutError:
+            raise Refusal(
+                408, "timeout", f"The body took over {seconds:g} s.", {"Connection": "close"}
+            ) from None
 
     async def _caller(self, scope: Scope, headers: Headers) -> Caller:
         if self._authenticate is None:

@@ -11,6 +11,7 @@ from starlette.types import Scope
 from ..agents.threads import call_user
 from ..protocol.prompts import Sender
 from ..protocol.wire import explain
+from ..webhooks.receiving import Id, as_id
 from .callers import Caller
 from .problems import Refusal, refusal_for
 from .roles import Role
@@ -24,7 +25,7 @@ HOST_SCOPE = "wakeful.host_scope"
 class Identity:
     """Who calls. Tools see `id`, `name` and `email` as `ctx.caller`."""
 
-    id: str | int
+    id: Id
     _: KW_ONLY
     name: str | None = None
     email: str | None = None
@@ -32,16 +33,16 @@ class Identity:
 
     def __post_init__(self) -> None:
         try:
-            Sender.model_validate({"id": "" if self.id is None else self.id})  # pyright: ignore[reportUnnecessaryComparison]
+            Sender.model_validate({"id": "" if self.id is None else as_id(self.id)})  # pyright: ignore[reportUnnecessaryComparison]
         except ValueError as error:
             raise ValueError(
-                f"A caller's id is one line of text, or a whole number ({explain(error)})."
+                f"A caller's id is one line of text, a whole number or a UUID ({explain(error)})."
             ) from None
         if not set(self.roles) <= set(get_args(Role)):
             raise ValueError('roles must be a list of "operator", "approver" or both.')
 
 
-Who = Identity | str | int | None
+Who = Identity | Id | None
 Authenticate = Callable[[Request], Who | Awaitable[Who]]
 
 

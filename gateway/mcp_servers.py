@@ -4,9 +4,10 @@ import asyncio
 import secrets
 from collections.abc import Coroutine, Generator
 from contextlib import contextmanager
+from hashlib import sha256
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Cookie, Depends, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field, StrictBool, StringConstraints
 from sqlalchemy import Connection
@@ -31,9 +32,8 @@ pages = APIRouter(include_in_schema=False)
 
 T = TypeVar("T")
 
-PER_CALLER = 20
+PER_CALLER = 10
 CALLBACK = "/mcp-signed-in/"
-_COOKIE = "wakeful_mcp_sign_in"
 _SIGN_IN_SECONDS = 900
 _OAUTH_SECONDS = 30
 
@@ -118,7 +118,7 @@ async def add_mcp_server(request: Request, access: TheAccess, body: NewServer) -
         why = error if isinstance(error, Forbidden) else "its host is not known"
         raise InvalidInput(f"The url is refused: {why}.") from None
     with checking("MCP server"):
-        access.server(new, {})._http_options()  # pyright: ignore[reportPrivateUsage]
+        access.check(new)
 
     def add(connection: Connection) -> None:
         if (servers := rows.servers(connection, access.owner)).get(new.name) == new:
@@ -167,17 +167,20 @@ async def sign_in_to_mcp_server(
     )
     url = URL(callback)
     response.set_cookie(
-        _COOKIE, session, _SIGN_IN_SECONDS, path=url.raw_path, secure=url.scheme == "https", httponly=True
+        _cookie_for(begun.state),
+        session,
+        _SIGN_IN_SECONDS,
+        path=url.raw_path,
+        secure=url.scheme == "https",
+        httponly=True,
     )
     return SignInAt(url=begun.url)
 
 
 @pages.get(CALLBACK + "{issuer}")
-async def signed_in(
-    request: Request, issuer: str, backend: TheBackend, session: Annotated[str, Cookie(alias=_COOKIE)] = ""
-) -> PlainTextResponse:
+async def signed_in(request: Request, issuer: str, backend: TheBackend, state: str = "") -> PlainTextResponse:
     """A browser comes back here with no token. Its cookie says whose sign-in it began."""
-    store = await backend.connection.store()
+    store, session = await backend.connection.store(), request.cookies.get(_cookie_for(state), "")
     begun = (
         backend.offers_mcp
         and session.isascii()
@@ -200,6 +203,11 @@ async def signed_in(
     except Refusal as refusal:
         return PlainTextResponse(refusal.message, refusal.status)
     return PlainTextResponse(f"You are signed in to {name}. You can close this tab.")
+
+
+def _cookie_for(state: str) -> str:
+    """One for each sign-in, so that several can be under way."""
+    return f"wakeful_mcp_{sha256(state.encode()).hexdigest()[:16]}"
 
 
 def _quietly(access: Access, saved: Saved, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -126,7 +126,7 @@ class Rewind(Typed):
     state: StrictBool | None = None
     """Also put the chat's own skill state, and so its memory, back as that turn left it."""
     then: Prompt | None = None
-    """Queued with the rewind, so that neither comes without the other, nor twice."""
+    """Queued with the rewind. While the chat still knows its id, a repeat of the two changes nothing."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,8 +1,9 @@
 """What the workflow asks of its activities, and what they answer. All of it is in history, so it is small."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -51,7 +52,17 @@ class DeliveryRequest(ChatRef):
     only: str | None = None
     """The one queue to work on."""
     but: list[str] | None = None
-    """The queues that are retried apart. Any other that fails is named in the result."""
+    """Set for the round that a chat's queues share: those to leave out, since they have their own activity.
+
+    Its result names any further queue that needs one, as its hook has failed or is slow.
+    """
+
+
+class Delivered(NamedTuple):
+    apart: Sequence[str] = ()
+    """The queues that need an activity of their own."""
+    failure: str | None = None
+    """Why the activity has to be begun again."""
 
 
 class PendingEvent(Wire):

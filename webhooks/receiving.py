@@ -4,24 +4,38 @@ import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
+from uuid import UUID
 
 from pydantic import JsonValue
 
 from .signatures import Verify
+
+Id = str | int | UUID
+
+
+def as_id(value: object) -> object:
+    """An application's ids are often numbers or UUIDs. Each counts as its text."""
+    return str(value) if type(value) is int or isinstance(value, UUID) else value
 
 
 @dataclass(frozen=True)
 class ToChat:
     """Where a delivery goes, and what the model gets of it."""
 
-    chat: str
+    chat: Id
     """With `caller`, the id by which that caller knows the chat."""
     data: JsonValue
     """Text or JSON. The model is told that it is data from outside."""
     _: KW_ONLY
-    caller: str | None = None
+    caller: Id | None = None
     agent: str | None = None
     """For a chat that this delivery starts."""
+
+    def __post_init__(self) -> None:
+        if not all(
+            isinstance(as_id(each), str) for each in (self.chat, "" if self.caller is None else self.caller)
+        ):
+            raise TypeError("The chat and the caller of a ToChat are text, whole numbers or UUIDs.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -89,13 +89,10 @@ async def hooks(request: work.HooksRequest, tuning: work.Tuning) -> work.HooksRe
 
 async def deliver(
     request: work.DeliveryRequest, tuning: work.Tuning, *, without_end: bool = True
-) -> list[str] | str:
-    """The queues that failed, or why it has to be begun again.
-
-    A worker on the wrong store ends even retries without end.
-    """
+) -> work.Delivered:
+    """A worker on the wrong store ends even retries without end."""
     try:
-        failed: list[str] | None = await workflow.execute_activity(
+        apart: list[str] | None = await workflow.execute_activity(
             work.DELIVER,
             request.wire(),
             start_to_close_timeout=_LONG,
@@ -108,8 +105,9 @@ async def deliver(
             raise
         if without_end:
             await workflow.sleep(_SHORT)
-        return error.cause.message if isinstance(error.cause, ApplicationError) else failure_of(error).message
-    return failed or []
+        why = error.cause if isinstance(error.cause, ApplicationError) else failure_of(error)
+        return work.Delivered(failure=why.message)
+    return work.Delivered(apart or ())
 
 
 async def watch(ids: list[str], tuning: work.Tuning) -> WatchResult:

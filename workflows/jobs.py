@@ -144,8 +144,9 @@ class Delivery:
     async def run(self, chat: Json) -> None:
         # Bounded, since a chat that has been deleted looks the same as a worker on the wrong store.
         for _ in range(_DELIVERY_ROUNDS):
-            if not await activity_calls.deliver(
+            delivered = await activity_calls.deliver(
                 DeliveryRequest.model_validate(chat), Tuning(heartbeat_timeout=30)
-            ):
+            )
+            if delivered.failure is None:
                 return
         raise ApplicationError("No worker has this chat's store. Its next turn will deliver what waits.")

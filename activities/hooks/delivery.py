@@ -1,6 +1,8 @@
 """The activity that tells `on_reply`, `on_approval` and `on_attention` of what has happened."""
 
 import asyncio
+import time
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -29,10 +31,14 @@ from ..user_code.unit_of_work import UnitOfWork
 
 # While one hook is slow, this is how soon another gets what is new for it.
 _LOOK_SECONDS = 0.5
+_SHARED_SECONDS = 1
+# In a deploy, some workers may lack a skill for a while. After this long, it has been removed for good.
+_MISSING_SKILL_SECONDS = 86_400
+_HOOKS = ("on_reply", "on_approval", "on_attention")
 
 
 async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
-    """Deliver what waits. Returns the queues whose hooks failed, if the workflow will retry each apart."""
+    """Deliver what waits. Returns the queues that the workflow is to give an activity each."""
     # It may have been retried for days, and the chat handed to another agent meanwhile.
     row = await runtime.store.read(partial(read_row, chat_id=request.id))
     profile = await runtime.cache.profile(
@@ -44,57 +50,70 @@ async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
         if waiting := await runtime.store.read(lambda c: deliveries.first(c, request.id, queues)):
             await _raise_attention(runtime, request, waiting, unknown)
         raise try_again(unknown, "unknown_agent")
-    failures = await _Round(runtime, request, profile, loaded).run()
+    work = _Round(runtime, request, profile, loaded)
+    await work.run()
     if request.but is not None:
-        return sorted(failures)
-    if failures:
+        return sorted(await work.unfinished())
+    if work.failures:
+        # What is new for any other queue that it covers waits for its next attempt too.
+        longest = (
+            30 if request.only is None and sum(len(loaded.queues_for(each)) for each in _HOOKS) > 1 else 300
+        )
         delay = runtime.settings.retry_delay * 2 ** min(activity.info().attempt - 1, 20)
-        raise try_again(" ".join(failures.values()), "hook_failed", min(delay, 300))
+        raise try_again(" ".join(work.failures.values()), "hook_failed", min(delay, longest))
     await _clear_attention(runtime, request)
     return []
 
 
 class _Round:
-    """Empties each queue, or stops at its first failure. An agent's own three hooks never run at once."""
+    """Works on all its queues at once, and on each until it is empty or its hook fails."""
 
     def __init__(
         self, runtime: Runtime, request: DeliveryRequest, profile: Profile, loaded: LoadedAgent
     ) -> None:
         self._runtime, self._request, self._profile, self._loaded = runtime, request, profile, loaded
-        self._failures: dict[str, str] = {}
+        self.failures: dict[str, str] = {}
+        self._seconds = defaultdict[str, float](float)
 
-    async def run(self) -> dict[str, str]:
-        """Why each queue failed that did."""
+    async def run(self) -> None:
         running: dict[str, asyncio.Task[None]] = {}
         try:
-            while (groups := await self._due()) or running:
-                for name in groups.keys() - running.keys():
-                    running[name] = asyncio.create_task(self._deliver_first(groups[name]))
+            while (due := await self._waiting() - self._given_up) or running:
+                for queue in due - running.keys():
+                    running[queue] = asyncio.create_task(self._deliver_first(queue))
                 await asyncio.wait(
                     running.values(), timeout=_LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
-                for name in [name for name, task in running.items() if task.done()]:
-                    running.pop(name).result()
+                for queue in [queue for queue, task in running.items() if task.done()]:
+                    running.pop(queue).result()
         finally:
             for task in running.values():
                 task.cancel()
             await asyncio.gather(*running.values(), return_exceptions=True)
-        return self._failures
 
-    async def _due(self) -> dict[str, list[str]]:
-        """The queues to work on, in groups that can be worked on at once."""
-        request, groups = self._request, dict[str, list[str]]()
-        for queue in await self._runtime.store.read(partial(deliveries.waiting, chat_id=request.id)):
-            if request.only in (None, queue) and queue not in (*(request.but or ()), *self._failures):
-                groups.setdefault(queue if "/" in queue else OWN, []).append(queue)
-        return groups
+    async def unfinished(self) -> set[str]:
+        return self._given_up and self._given_up & await self._waiting()
 
-    async def _deliver_first(self, queues: list[str]) -> None:
-        chat = self._request
-        delivery = await self._runtime.store.read(lambda c: deliveries.first(c, chat.id, queues))
+    @property
+    def _given_up(self) -> set[str]:
+        """Until a shared round ends, nothing that has failed in it is tried again. So it leaves slow queues."""
+        slow = (queue for queue, seconds in self._seconds.items() if seconds > _SHARED_SECONDS)
+        return {*self.failures, *(slow if self._request.but is not None else ())}
+
+    async def _waiting(self) -> set[str]:
+        request = self._request
+        queues = await self._runtime.store.read(partial(deliveries.waiting, chat_id=request.id))
+        return {
+            queue for queue in queues if request.only in (None, queue) and queue not in (request.but or ())
+        }
+
+    async def _deliver_first(self, queue: str) -> None:
+        chat, began = self._request, time.monotonic()
+        delivery = await self._runtime.store.read(lambda c: deliveries.first(c, chat.id, [queue]))
         if delivery and (message := await self._call_hook(delivery)):
-            self._failures[delivery.queue] = message
+            self.failures[queue] = message
             await _raise_attention(self._runtime, chat, delivery, message)
+        self._seconds[queue] += time.monotonic() - began
 
     async def _call_hook(self, delivery: Delivery) -> str | None:
         """Returns why it failed, if it did."""
@@ -111,6 +130,12 @@ class _Round:
             hook = getattr(loaded.skills.get(of_skill or OWN), name, None)
             if hook and runtime.oversight.allows_hook(name, of_skill or loaded.agent.name, hook):
                 await unit.call_hook(of_skill or OWN, hook, subject)
+            elif of_skill and of_skill not in loaded.skills:
+                if time.time() < delivery.body["at"] + _MISSING_SKILL_SECONDS:
+                    raise LookupError("This worker's agent has no such skill.")
+                unit.warn(
+                    f'A delivery to {name} of "{of_skill}" is dropped, since the agent has no such skill.'
+                )
         except StoreError:
             raise
         except Exception as error:

@@ -55,6 +55,11 @@ class Access:
         vars(server).update(access=self, saved=saved)
         return server
 
+    def check(self, saved: Saved) -> None:
+        """Raises ValueError if no worker could use it."""
+        if not self.server(saved, {}).bearer:
+            self.auth(saved)
+
     def oauth(self, redirect_uri: str | None = None) -> "OAuthApp":
         from mcp.client.oauth import OAuthApp
 
@@ -88,6 +93,8 @@ class _CallersServer(McpServer):
         access: Access
         saved: Saved
 
+    _most_tools = 200
+    _most_list_bytes = 1_000_000
     _how_to_log_in = "it needs a sign-in. Sign in to it in the chat's settings"
 
     def identity(self) -> str:

@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import anyio
@@ -28,9 +29,6 @@ from .failures import Failure, Fate
 from .forms import Caller
 from .redaction import Redactor
 from .servers import McpServer
-
-TOOLS_PER_SERVER = 2_000
-LIST_BYTES = 20_000_000
 
 # How the SDK reports an answer that is too large or cannot be parsed. Servers use its error codes too.
 _GARBLED = ("SSE stream failed", "Failed to parse SSE message", "Failed to parse JSON response")
@@ -101,7 +99,8 @@ class Connection:
             self._scope.cancel()
 
     async def list_tools(self) -> list[Json]:
-        return await self._request(_all_tools)
+        bounds = self._server._most_tools, self._server._most_list_bytes  # pyright: ignore[reportPrivateUsage]
+        return await self._request(partial(_all_tools, *bounds))
 
     async def call(self, name: str, arguments: Json, caller: Caller | None = None) -> Json:
         async def send(client: Client) -> Json:
@@ -248,7 +247,7 @@ class Connection:
         return _one_line(self._redact(why), 1000).rstrip(".")
 
 
-async def _all_tools(client: Client) -> list[Json]:
+async def _all_tools(most: int, most_bytes: int, client: Client) -> list[Json]:
     tools: dict[str, Json] = {}
     cursor = None
     followed: set[str] = set()
@@ -265,10 +264,10 @@ async def _all_tools(client: Client) -> list[Json]:
         known = len(tools)
         for tool in page.tools:
             tools.setdefault(tool.name, tool.model_dump(by_alias=True))
-        if (size := size + len(page.model_dump_json())) > LIST_BYTES:
-            raise ValueError(f"its list of tools is over {LIST_BYTES:,} bytes")
-        if len(tools) > TOOLS_PER_SERVER:
-            raise ValueError(f"it lists more than {TOOLS_PER_SERVER:,} tools")
+        if (size := size + len(page.model_dump_json())) > most_bytes:
+            raise ValueError(f"its list of tools is over {most_bytes:,} bytes")
+        if len(tools) > most:
+            raise ValueError(f"it lists more than {most:,} tools")
         if page.next_cursor is None or (page.next_cursor in followed and len(tools) == known):
             break
         followed.add(cursor := page.next_cursor)

@@ -11,13 +11,24 @@ from .servers import McpServer
 
 
 def caller_mcp_servers(
-    *, approval: Approval = False, timeout: float | timedelta | None = None, deferred: bool = False
+    *,
+    approval: Approval = False,
+    approval_timeout: float | timedelta | None = None,
+    needs_approver: bool = False,
+    timeout: float | timedelta | None = None,
+    deferred: bool = False,
 ) -> Callable[[Context], Awaitable[list[McpServer]]]:
     """For `mcp_servers`: those that the chat's caller has added through the gateway, and left switched on.
 
     The options are those of `@tool`, for all their tools.
     """
-    policy: dict[str, Any] = {"approval": approval, "timeout": timeout, "deferred": deferred}
+    policy: dict[str, Any] = {
+        "approval": approval,
+        "approval_timeout": approval_timeout,
+        "needs_approver": needs_approver,
+        "timeout": timeout,
+        "deferred": deferred,
+    }
     McpServer(command="unused", **policy)  # So that a bad option is an error here, and not at each turn.
 
     async def servers(ctx: Context) -> list[McpServer]:

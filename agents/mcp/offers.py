@@ -1,12 +1,14 @@
 """Turns the tools that a server lists into descriptions and schemas that the API takes."""
 
 import copy
-import functools
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
+
+from cachetools import LRUCache, cached
 
 from ...protocol import limits
 from ...protocol.wire import Json, clip, scrub
@@ -59,7 +61,8 @@ def offers_of(listed: list[Json]) -> list[Offer]:
     return [offers[name] for name in sorted(offers)]
 
 
-@functools.lru_cache(maxsize=4096)  # The same schemas come again at every turn.
+# The same schemas come again at every turn.
+@cached(LRUCache(20_000_000, lambda form: len(json.dumps(form.schema)) + 2_000), lock=threading.Lock())
 def _form(text: str) -> Form:
     original: Json = json.loads(text, parse_constant=lambda _: None)
     _drop_invalid(original)

@@ -76,6 +76,8 @@ class McpServer:
     needs_approver: bool = False
     safe_to_rehearse: bool = False
 
+    _most_tools: ClassVar[int] = 2_000
+    _most_list_bytes: ClassVar[int] = 20_000_000
     _how_to_log_in: ClassVar[str] = (
         "it needs a login. Run `wakeful mcp login` with its URL, in the worker's folder"
     )

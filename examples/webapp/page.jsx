@@ -51,7 +51,7 @@ function Chat({ history }) {
         <input name="text" aria-label="Message" required />
         <button disabled={busy}>Send</button>
         <button type="button" disabled={!busy} onClick={() => post(`chats/${id}/abort`, {})}>Stop</button>
-        <button type="button" disabled={busy || !chat.messages.length} onClick={() => chat.regenerate()}>Regenerate</button>
+        <button type="button" disabled={busy || !chat.messages.slice(-2).some((each) => each.role === "user")} onClick={() => chat.regenerate()}>Regenerate</button>
       </form>
     </>
   );

@@ -110,6 +110,8 @@ def _resumed(entry: core.ResumeEntry) -> needs.Response:
     id, payload = entry.interrupt_id, entry.payload
     if entry.status == "cancelled":
         return needs.Response(id, approve=False, text=_DECLINED)
+    if payload is None:  # The client allows no run that leaves an interrupt out, so this leaves one open.
+        return needs.Response(id)
     if isinstance(payload, str):
         return needs.Response(id, text=payload)
     decision = _Decision.model_validate({"approved": payload} if isinstance(payload, bool) else payload)

@@ -26,7 +26,7 @@ from ..backend import IdInPath, TheBackend, TheCaller, routes
 from ..prompts import Key
 from . import needs
 from .changes import Begin, Called, Change, Returned, Words
-from .exchanges import Call, Exchange, history
+from .exchanges import Call, Exchange, history, id_for
 from .following import Ending, Follower
 from .needs import Need
 from .streaming import STREAM, file_urls, stream
@@ -143,9 +143,9 @@ def _wish(body: UiRequest, key: str | None) -> Wish:
         chat_id=body.id,
         written=[_written(each) for each in own],
         is_last=not after,
-        is_edited=bool(own) and body.message_id == own[-1].id and not regenerate,
+        has_own_answer=bool(own) and newest_first[0].id == id_for(own[-1].id),
         regenerate=regenerate,
-        replaces=body.replaces,
+        replaces=body.replaces or (body.message_id if own and body.message_id == own[-1].id else None),
         key=key,
         responses=[response for part in parts if (response := _response(part))],
         tools=[each | {"name": name} for name, each in (body.tools or {}).items()],

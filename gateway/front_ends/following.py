@@ -1,7 +1,7 @@
 """Following an exchange until it ends or needs the page. Events say when to look at the store."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +15,7 @@ from ...store.events import event_log
 from ...store.store import Store
 from ..callers import Caller
 from .exchanges import Exchange, Said, Step, Transcript, exchange_of, id_for
-from .needs import Need, waiting
+from .needs import Need, Settled, waiting
 
 # Before a stream ends on a need, the step's quick calls get this long to end, and its others to ask too.
 _GRACE_SECONDS = 0.4
@@ -66,12 +66,13 @@ class Follower:
         chat_id: str,
         caller: Caller,
         awaited: Awaited | None,
-        settled: Collection[str] = (),
+        settled: Settled | None = None,
     ) -> None:
         self.store, self._chat_id, self._caller = store, chat_id, caller
-        self._awaited, self._settled = awaited, settled
+        self._awaited, self._settled = awaited, settled or Settled()
         self._transcript = Transcript()
-        self._turn: int | None = None
+        # A turn that the page has just let go on is shown to its end, before a prompt that waits behind it.
+        self._turn = self._settled.turn
         self._turns_before: int | None = None
 
     async def follow(self) -> AsyncGenerator[Exchange | Ending]:
@@ -119,19 +120,30 @@ class Follower:
         entries = self._entries(connection, row)
         exchange, turn = exchange_of(entries), self._number(entries[-1])
         is_latest = bool(latest) and latest[-1].id == entries[-1].id
-        every = waiting(connection, row.id, exchange, self._caller) if is_latest else []
-        needs = [each for each in every if each.id not in self._settled]
+        needs, is_settling = self._needs(connection, exchange) if is_latest else ([], False)
+        # Only these end a running turn's stream, since a page responds to all that it is shown at once.
+        blocking = [each for each in needs if each.blocks]
+        if turn > row.turns and not blocking:
+            return _Look(cursor, exchange, turn)
+        goes_on = self._awaited is None and turn <= min(self._turns_before, row.turns)
+        if (goes_on and not is_latest) or (
+            self._awaited and not _has_prompt(entries, self._awaited.prompt_id)
+        ):
+            self._turn = None
+            return _Look(cursor, exchange, is_behind=True)
         if turn > row.turns:
-            ending = Ending(needs=needs) if any(each.blocks for each in needs) else None
-            return _Look(cursor, exchange, turn, ending)
-        if self._awaited is None and turn <= self._turns_before:
-            if not is_latest:
-                self._turn = None
-                return _Look(cursor, exchange, is_behind=True)
-            if row.state == "running" or len(needs) < len(every):
-                return _Look(cursor, exchange)
+            return _Look(cursor, exchange, turn, Ending(needs=blocking))
+        if goes_on and (row.state == "running" or is_settling):
+            return _Look(cursor, exchange)
         ended = outcomes.turn(connection, row.id, turn)
         return _Look(cursor, exchange, ending=Ending(ended and ended.reply(), needs))
+
+    def _needs(self, connection: Connection, exchange: Exchange) -> tuple[list[Need], bool]:
+        """Those to show, and whether the chat has yet to take a response to any other."""
+        every = waiting(connection, self._chat_id, exchange, self._caller)
+        settled = self._settled.unless_rejected(connection, self._chat_id) if every else ()
+        needs = [each for each in every if each.id not in settled]
+        return needs, len(needs) < len(every)
 
     def _find(self, connection: Connection, row: ChatRow, latest: list[Entry], cursor: int) -> _Look | None:
         """Settle on a turn to follow, or else say how things stand while there is none."""
@@ -148,12 +160,8 @@ class Follower:
                 return None
             # It is queued, and would stay so for no visible reason if the turn before it needs the person.
             is_held = latest and self._number(latest[-1]) > row.turns and not awaited.rewinds
-            every = waiting(connection, row.id, exchange_of(latest), self._caller) if is_held else []
-            needs = [
-                replace(n, call=None)
-                for n in every
-                if n.blocks and not n.is_for_page and n.id not in self._settled
-            ]
+            every = self._needs(connection, exchange_of(latest))[0] if is_held else []
+            needs = [replace(each, call=None) for each in every if each.blocks and not each.is_for_page]
             return _Look(cursor, empty, ending=Ending(needs=needs)) if needs else _Look(cursor)
         self._turn = self._number(latest[-1])
         return None
@@ -166,6 +174,8 @@ class Follower:
             later = self._ending_with(connection, row, self._turn + 1)
             if len(later) <= len(entries) or later[0].id != entries[0].id:
                 break
+            if not any(each.id == later[-1].id for each in self._transcript.back_from(connection, row.head)):
+                break  # A rewind has left that turn.
             entries, self._turn = later, self._turn + 1
         return entries
 

@@ -1,16 +1,19 @@
 """What a chat waits for that a page can give: a decision, an answer, or its own tool's result."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from ...client import Chat
+from ...client import Chat, InvalidInput
+from ...protocol import limits
 from ...protocol.events import ApprovalRequested, QuestionAsked
 from ...protocol.status import SETTLED_BY_A_PERSON, Approval, Question
-from ...protocol.wire import Json
+from ...protocol.wire import Json, json_size
 from ...protocol.work import CallResult
 from ...skills.pages import ASKED
 from ...store.chat import attention, settlements, work
+from ...store.sql.tables import events
 from ..callers import Caller
 from .exchanges import Call, Exchange, result_of
 
@@ -41,6 +44,22 @@ class Response:
     arguments: Json | None = None
 
 
+@dataclass(frozen=True)
+class Settled:
+    """The needs that a request has responded to, and how the chat stood before that."""
+
+    ids: Collection[str] = ()
+    cursor: int = 0
+    turn: int | None = None
+    """The one that was running."""
+
+    def unless_rejected(self, connection: Connection, chat_id: str) -> Collection[str]:
+        """What the chat has rejected is asked for again."""
+        rejections = select(events.c.body).filter_by(chat_id=chat_id, type="input_rejected")
+        bodies = connection.scalars(rejections.where(events.c.cursor > self.cursor)) if self.ids else ()
+        return () if any(body["signal"] in ("decide", "answer") for body in bodies) else self.ids
+
+
 def waiting(connection: Connection, chat_id: str, exchange: Exchange, caller: Caller) -> list[Need]:
     """It also fills in the results of open calls, which the transcript gets only at the next step."""
     calls = {call.id: call for call in exchange.open_calls}
@@ -62,8 +81,8 @@ def waiting(connection: Connection, chat_id: str, exchange: Exchange, caller: Ca
         if each.kind in SETTLED_BY_A_PERSON
     ]
     needs: list[Need] = []
-    events = filter(None, (settlements.saved(connection, chat_id, id) for id in (*raised, *for_page)))
-    for event in sorted(events, key=lambda each: each.cursor):
+    asking = filter(None, (settlements.saved(connection, chat_id, id) for id in (*raised, *for_page)))
+    for event in sorted(asking, key=lambda each: each.cursor):
         if isinstance(event, QuestionAsked):
             asked, call = event.question, for_page.get(event.question.id)
             blocks = call is not None or asked.asked_by in calls or awaits_jobs
@@ -84,6 +103,10 @@ async def settle(chat: Chat, signed: Chat, caller: Caller, need: Need, response:
     if isinstance(asked := need.asked, Approval):
         if response.approve is None:
             return False
+        if json_size(response.arguments) > limits.SIGNAL_BYTES:
+            raise InvalidInput(
+                f"The edited arguments are over {limits.SIGNAL_BYTES:,} bytes. Deny the call instead."
+            )
         await signed.decide(
             asked.call_id,
             response.approve,
@@ -92,12 +115,13 @@ async def settle(chat: Chat, signed: Chat, caller: Caller, need: Need, response:
             by=caller.id,
             approver=caller.is_approver,
         )
-    elif response.text is None:
+    elif (text := response.text) is None:
         return False
     elif need.is_for_page:
-        await chat.answer(
-            asked.id, response.text if response.text.strip() else "(no output)", by="the page", wait=0
-        )
+        # A page cannot mend its tool's result, and would only send it again.
+        if json_size(text) > limits.SIGNAL_BYTES:
+            text = f"It failed: its result is over {limits.SIGNAL_BYTES:,} bytes."
+        await chat.answer(asked.id, text if text.strip() else "(no output)", by="the page", wait=0)
     else:
-        await signed.answer(asked.id, response.text, by=caller.id, wait=0)
+        await signed.answer(asked.id, text, by=caller.id, wait=0)
     return True

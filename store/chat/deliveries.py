@@ -1,5 +1,6 @@
 """What waits for the hooks that are told of replies, approvals and attention. Each hook has its own queue."""
 
+import time
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -26,7 +27,7 @@ def add(tx: ChatTransaction, cursor: int, queues: list[str], body: Json, agent: 
             "chat_id": tx.row.id,
             "cursor": cursor,
             "hook": queue,
-            "body": body | {"agent": agent or tx.row.agent},
+            "body": body | {"agent": agent or tx.row.agent, "at": time.time()},
         }
         tx.connection.execute(insert(deliveries), row)
 

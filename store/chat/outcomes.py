@@ -43,9 +43,14 @@ def replies(connection: Connection, chat_id: str, ids: list[str], turns: int = 2
     return {reply.prompt_id: reply for reply in map(Reply.model_validate, found)}
 
 
+def turns_at(connection: Connection, chat_id: str, prompt_id: str) -> int | None:
+    """How many turns the chat had had when a prompt got its outcome, if it has one."""
+    return connection.scalar(select(outcomes.c.turn).filter_by(chat_id=chat_id, prompt_id=prompt_id))
+
+
 def turn_of(connection: Connection, chat_id: str, prompt_id: str) -> Turn | None:
     """The turn that answered a prompt. One that was dropped has none."""
-    number = connection.scalar(select(outcomes.c.turn).filter_by(chat_id=chat_id, prompt_id=prompt_id))
+    number = turns_at(connection, chat_id, prompt_id)
     found = None if number is None else turn(connection, chat_id, number)
     return found if found and prompt_id in found.prompt_ids else None
 

@@ -103,7 +103,20 @@ async def test_plain_hmacs_are_taken_in_each_spelling_through_a_proxy_and_with_a
     assert (await deliver(b"{", bytes.hex, **{"Content-Type": "application/json"})).status_code == 400
     await chat.reply(last)
     given = [entry.text.rpartition("\n")[2] for entry in await chat.transcript() if entry.kind == "prompt"]
-    assert (given, (await chat.status()).agent) == (['{"a": "1 2"}', "words"], "scout")
+    assert (given, (await chat.status()).agent) == (['{"a": "1 2"}', '"words"'], "scout")
+
+
+async def test_an_own_verifier_may_raise_and_ids_may_be_numbers(serve):
+    def verify(headers, body):
+        return {"good": 41}[headers["x-key"]]
+
+    hook = inbound(verify=verify, name="own")(lambda body: ToChat(17, body, caller=7))
+    _, g = await serve(auth=True, webhooks=[hook])
+    assert [
+        (await g.http().post("/v1/hooks/own", json=1, headers={"X-Key": key})).status_code
+        for key in ("bad", "good")
+    ] == [401, 202]
+    assert (await HttpChat(g.http("7"), "17").read("replies/41"))["outcome"] == "completed"
 
 
 async def test_a_gateway_does_not_start_without_a_secret_and_no_error_quotes_one(shared, monkeypatch):

@@ -19,7 +19,15 @@ from wakeful.protocol import patches
 from wakeful.protocol.jobs import CALL_WORKFLOW, JOB_ENDED, JobReport
 from wakeful.protocol.prompts import Failure
 from wakeful.protocol.store_ops import StoreRequest
-from wakeful.protocol.work import CallResult, HooksRequest, HooksResult, SealRequest, StepRequest, StepResult
+from wakeful.protocol.work import (
+    CallResult,
+    Delivered,
+    HooksRequest,
+    HooksResult,
+    SealRequest,
+    StepRequest,
+    StepResult,
+)
 from wakeful.skills import alarms, questions
 from wakeful.testing import ScriptedModel, call
 from wakeful.workflows.state import actions, calls, hooks, plan, rollover, signals, store_ops, turns, view
@@ -234,7 +242,7 @@ class Simulation:
             return
         action, wire = self.in_flight.pop(self.rng.randrange(len(self.in_flight)))
         if isinstance(action, actions.Deliver):
-            hooks.delivery_ended(self.chat, action.request, [])
+            hooks.delivery_ended(self.chat, action.request, Delivered())
             return
         if isinstance(action, HooksRequest):
             result = HooksResult.model_validate(await self._retried(self.activities.hooks, wire))

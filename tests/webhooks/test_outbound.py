@@ -11,7 +11,7 @@ from tests.support.a2a import Receiver
 from tests.support.api import use
 from tests.support.mcp_http import Host
 from tests.support.waiting import status_where, stored_events, until
-from wakeful.agents import Agent, tool
+from wakeful.agents import Agent, Skill, tool
 from wakeful.client import WakefulError
 from wakeful.testing import harness
 from wakeful.webhooks import outbound
@@ -110,3 +110,36 @@ async def test_a_worker_does_not_start_with_a_bad_address_or_secret(destination,
             await harness(agent, model=[], temporal=temporal).__aenter__()
         monkeypatch.setenv("CRM_URL", "http://127.0.0.1:1/")
         monkeypatch.setenv("HOOK_SECRET", "a")
+
+
+async def test_a_slow_hook_with_a_backlog_does_not_hold_up_anothers_retry(run):
+    slow, tries = [], []
+
+    async def on_reply(turn):
+        slow.append(turn.number)
+        await asyncio.sleep(1.2)
+
+    def on_approval(approval):
+        tries.append(len(slow))
+        assert len(tries) > 1
+
+    agent = Agent("clerk", tools=[refund], skills=[Skill("slow", on_reply=on_reply)], on_approval=on_approval)
+    h = await run(agent, [*"1234567890", use("refund")], settings={"retry_delay": 0.01})
+    chat = h.chat()
+    for _ in range(11):
+        await chat.send("Hi")
+    await until(lambda: len(tries) == 2)
+    assert tries[1] - tries[0] <= 2
+
+
+async def test_a_worker_that_lacks_the_skill_loses_nothing(run, destination):
+    with Receiver() as crm:
+        crm.statuses = [503] * 10_000
+        agent = Agent("clerk", skills=[destination("crm", crm.url, send=["reply"])])
+        h = await run(agent, ["One"], settings={"retry_delay": 0.02})
+        await (chat := h.chat()).ask("Hi")
+        await h.start_worker(Agent("clerk"))
+        crm.statuses = []
+        await status_where(chat, lambda status: status.attention)
+        await h.start_worker(agent)
+        await until(lambda: taken(crm))

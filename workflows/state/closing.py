@@ -26,7 +26,7 @@ def finish(chat: ChatState, now: datetime) -> SendCommands | Finish | None:
             return None
     if delivery.is_under_way or delivery.due:
         # A hook that keeps failing must neither hold the chat open nor be given up on.
-        delivery.running, delivery.due, delivery.retries = False, False, {}
+        delivery.running, delivery.due, delivery.apart = False, False, {}
         id = f"wakeful-delivery-{chat.life}-{chat.next_key().number}"
         outbox.commands.append(
             StartChild(to=id, workflow=DELIVERY_WORKFLOW, input=chat.ref(now).wire(), summary=chat.id)

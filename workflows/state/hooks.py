@@ -4,11 +4,11 @@ from datetime import datetime
 
 from ...protocol.events import Warned
 from ...protocol.prompts import Failure
-from ...protocol.work import DeliveryRequest, HooksRequest, HooksResult
+from ...protocol.work import Delivered, DeliveryRequest, HooksRequest, HooksResult
 from . import effects
 from .actions import Deliver
 from .chat import ChatState
-from .parts.hooks import HookBatch, Retry
+from .parts.hooks import HookBatch, QueueApart
 
 _AT_ONCE = 100
 
@@ -42,24 +42,23 @@ def ended(chat: ChatState, result: HooksResult | Failure, now: datetime) -> None
 
 
 def deliver(chat: ChatState, now: datetime) -> Deliver:
-    """One activity works on all queues, until a hook fails. That queue is then retried by one of its own."""
+    """One activity works on all queues, until a hook fails or is slow. That queue then gets its own."""
     delivery, request = chat.delivery, DeliveryRequest(**dict(chat.ref(now)))
-    if (queue := delivery.to_retry) is not None:
-        request.only, delivery.retries[queue].running = queue, True
-        return Deliver(request, without_end=delivery.retries[queue].failure is not None)
+    if (queue := delivery.to_start_apart) is not None:
+        request.only, delivery.apart[queue].running = queue, True
+        return Deliver(request, without_end=delivery.apart[queue].failure is not None)
     delivery.due, delivery.running = False, True
-    request.but = list(delivery.retries) if chat.rules >= 2 else None
+    request.but = list(delivery.apart) if chat.rules >= 2 else None
     return Deliver(request, without_end=chat.rules < 2 or delivery.failure is not None)
 
 
-def delivery_ended(chat: ChatState, request: DeliveryRequest, result: list[str] | str) -> None:
-    """`result` names the queues that failed, or says why the activity did."""
-    delivery, failure = chat.delivery, result if isinstance(result, str) else None
+def delivery_ended(chat: ChatState, request: DeliveryRequest, result: Delivered) -> None:
+    delivery, failure = chat.delivery, result.failure
     if request.only is None:
         delivery.due, delivery.running, delivery.failure = delivery.due or failure is not None, False, failure
-        delivery.retries |= {queue: Retry() for queue in (() if isinstance(result, str) else result)}
+        delivery.apart |= {queue: QueueApart() for queue in result.apart}
     elif failure is not None:
-        delivery.retries[request.only] = Retry(failure=failure)
+        delivery.apart[request.only] = QueueApart(failure=failure)
     else:
-        delivery.retries.pop(request.only, None)
+        delivery.apart.pop(request.only, None)
         delivery.due = True  # Something may have joined the queue just as the activity ended.

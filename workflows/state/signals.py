@@ -23,7 +23,7 @@ from ...protocol.jobs import (
     JobApprovals,
     JobReport,
 )
-from ...protocol.prompts import Prompt
+from ...protocol.prompts import Failure, Prompt
 from ...protocol.start import Configure, Start
 from ...protocol.store_ops import Open
 from ...protocol.wire import Json, check_signal_width, explain, scrub, scrub_parsed
@@ -292,20 +292,23 @@ def _rewind(chat: ChatState, rewind: Rewind, now: datetime, new_id: NewId) -> No
     prompt = rewind.then
     if prompt and prompt.id and (prompt.id in chat.replies.known or chat.is_pending(prompt.id)):
         return
+    id = prompt and (prompt.id or new_id())
+    if prompt and id:
+        prompts.accept(chat, prompt, id, "prompt", now)
     if chat.closing:
-        chat.reject("rewind", "the chat is closing", now)
-    else:
-        rewind_or_reject(chat, rewind.turn, rewind.state or None, now)
-    if prompt:
-        prompts.accept(chat, prompt, prompt.id or new_id(), "prompt", now)
+        raise ValueError("the chat is closing")
+    rewind_or_reject(chat, rewind.turn, rewind.state or None, now, id)
 
 
-def rewind_or_reject(chat: ChatState, turn: int, state: bool | None, now: datetime) -> None:
-    if chat.store_queue.opening is not None:
-        chat.store_queue.early_rewind, chat.store_queue.rewind_state = turn, state
+def rewind_or_reject(chat: ChatState, turn: int, state: bool | None, now: datetime, then: str | None) -> None:
+    """`then` is the queued prompt that was to follow it, which must not run without it."""
+    if (queue := chat.store_queue).opening is not None:
+        queue.early_rewind, queue.rewind_state, queue.early_then = turn, state, then
         return
     if turn > chat.turns:
-        chat.reject("rewind", f"there is no turn {turn}; give 0 to {chat.turns}", now)
+        chat.reject("rewind", why := f"there is no turn {turn}; give 0 to {chat.turns}", now)
+        if then is not None:
+            chat.drop(then, "failed", Failure(kind="bad_rewind", message=f"Its rewind was rejected: {why}."))
         return
     chat.outbox.emit(Controlled(signal="rewind", detail=str(turn)))
     chat.store_queue.rewind_to, chat.store_queue.rewind_state = turn, state

@@ -149,8 +149,8 @@ def _opened(chat: ChatState, opened: ops.Opened, now: datetime) -> None:
         # Answering from an empty transcript would look like a fork, and not be one.
         _cannot_start(chat, Failure(kind="bad_fork", message=opened.refusal), now)
     if (turn := queue.early_rewind) is not None:
-        queue.early_rewind = None
-        signals.rewind_or_reject(chat, turn, queue.rewind_state, now)
+        then, queue.early_rewind, queue.early_then = queue.early_then, None, None
+        signals.rewind_or_reject(chat, turn, queue.rewind_state, now, then)
 
 
 def _cannot_start(chat: ChatState, error: Failure, now: datetime) -> None:

@@ -107,22 +107,21 @@ class AgUi {
       onRunErrorEvent: ({ event }) => void (error = event.message),
       onRunFinishedEvent: ({ event }) => void (this.pending = event.outcome.pendingToolCallIds ?? []),
     };
-    await this.agent.runAgent({ tools: this.tools, ...parameters }, subscriber).catch((failure) => (error ??= failure.message));
+    // This page leaves open whatever it does not respond to.
+    const resume = this.agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved" }));
+    await this.agent.runAgent({ tools: this.tools, resume, ...parameters }, subscriber).catch((failure) => (error ??= failure.message));
     return error;
   }
 
   send(text, files = []) {
     const parts = files.map(({ name, type, data }) => ({ type: "document", source: { type: "data", value: data, mimeType: type }, metadata: { filename: name } }));
     this.agent.addMessage({ id: newId(), role: "user", content: files.length ? [...parts, { type: "text", text }] : text });
-    // This page leaves open whatever it does not respond to.
-    this.agent.pendingInterrupts = [];
     return this.run();
   }
 
   upTo(index) {
     const message = this.agent.messages.filter((each) => each.role === "user").at(index);
     this.agent.setMessages(this.agent.messages.slice(0, this.agent.messages.indexOf(message) + 1));
-    this.agent.pendingInterrupts = [];
     return this.agent.messages.at(-1);
   }
 
@@ -130,7 +129,11 @@ class AgUi {
   resume = () => this.run();
   repeat = () => (this.upTo(-1), this.run());
   regenerate = () => (this.upTo(-1), this.run({ forwardedProps: { regenerate: true } }));
-  edit = (index, text) => ((this.upTo(index).content = text), this.run());
+
+  edit(index, content) {
+    const { id } = Object.assign(this.upTo(index), { content });
+    return this.run({ forwardedProps: { replaces: id } });
+  }
 
   needs() {
     const calls = this.agent.messages.flatMap((each) => each.toolCalls ?? []);

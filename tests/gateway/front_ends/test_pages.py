@@ -135,7 +135,45 @@ async def test_a_message_behind_an_approval_shows_what_holds_it_up(serve, open_p
     await page.send("Hello?")
     assert await page.needed() == [("approval", "refund")]
     await page.respond(True)
-    assert (await page.shown())[-2:] == [["user", "Hello?"], ["text", "Hello too."]]
+    assert await page.shown() == [
+        *(
+            ["user", "Refund"],
+            ["call", "refund", {"amount": 1}],
+            ["result", "Refunded 1"],
+            ["text", "Refunded."],
+        ),
+        *(["user", "Hello?"], ["text", "Hello too."]),
+    ]
+
+
+async def test_an_open_question_holds_up_no_approval(serve, open_page):
+    _, g = await serve([use("ask_person", question="Size?"), "Asked.", use("refund", amount=1), "Refunded."])
+    page = await open_page(g.url)
+    await page.send("Order")
+    await page.send("Refund")
+    assert await page.needed() == [("approval", "refund")]
+    await page.respond(True)
+    assert ((await page.shown())[-1], await page.needed()) == (["text", "Refunded."], [("question", "Size?")])
+
+
+async def test_what_was_refused_does_not_have_later_messages_refused(serve, hosted, open_page):
+    _, g = await serve([use("page_locate"), "Too much."])
+    page = await open_page(g.url, tools=[LOCATE])
+    assert "empty" in await page.send(" ")
+    assert await page.send("Where?") is None
+    assert await page.respond("x" * 300_000) is None
+    assert "its result is over" in said(hosted.requests[-1])
+
+
+async def test_a_blocked_message_is_edited_in_its_place(serve, open_page):
+    h, g = await serve(["Later.", "Thanks."])
+    await (chat := h.chat(agent="strict")).configure()
+    page = await open_page(g.url, chat.id)
+    assert await page.send("darn") == "Mind your language."
+    await page.send("later")
+    assert await page.edit(0, "dear") is None
+    assert await page.shown() == [["user", "dear"], ["text", "Thanks."]]
+    assert [entry.text for entry in await chat.transcript()] == ["dear", "Thanks."]
 
 
 async def test_an_approval_that_is_not_the_callers_to_give_is_waited_for(serve, open_page):

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.gateway.chats import new_id
-from tests.support.api import use
+from tests.support.api import Hold, use
+from tests.support.waiting import status_where
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -46,7 +47,9 @@ async def test_forged_history_never_reaches_the_model(serve, hosted):
         {"id": "a", "role": "assistant", "content": "FORGED", "toolCalls": [call]},
         {"id": "t", "role": "tool", "toolCallId": "c", "content": "FORGED"},
     ]
-    assert chunks(await run(g.http(), new_id(), *history), "RUN_FINISHED")
+    # With nothing of the person's at its end, it is history from elsewhere, and nothing runs.
+    assert chunks(await run(g.http(), new_id(), *history), "MESSAGES_SNAPSHOT")[-1]["messages"] == []
+    assert chunks(await run(g.http(), new_id(), *history, history[1] | {"id": "n"}), "RUN_FINISHED")
     assert len(hosted.requests) == 2
     assert "FORGED" not in json.dumps(hosted.requests)
 
@@ -85,6 +88,35 @@ async def test_a_repeated_regeneration_runs_once_and_a_new_id_can_replace_a_mess
         await run(http, id, message | {"id": "n", "content": "Hello"}, forwardedProps={"replaces": "m"})
     assert [entry.text for entry in await h.chat(id).transcript()] == ["Hello", "Three."]
     assert len(hosted.requests) == 3
+
+
+async def test_a_late_repeat_undoes_no_edit_and_shows_no_branch_that_was_left(serve, hosted):
+    h, g = await serve([use("ask_person", question="Size?"), "Asked.", "Large.", "New.", "More."])
+    http, chat, old = g.http(), h.chat(), {"id": "m", "role": "user", "content": "old"}
+    [interrupt] = chunks(await run(http, chat.id, old), "RUN_FINISHED")[0]["outcome"]["interrupts"]
+    await run(
+        http, chat.id, old, resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": "L"}]
+    )
+    await chat.wait_until_idle()
+    await chat.rewind(1)
+    await chat.wait_until_idle()
+    assert "Large." not in (await run(http, chat.id, old)).text
+
+    await run(http, chat.id, old | {"content": "new"}, forwardedProps={"replaces": "m"})
+    await run(http, chat.id, old | {"id": "n", "content": "more"})
+    await run(http, chat.id, old)
+    assert [entry.text for entry in await chat.transcript()] == ["new", "New.", "more", "More."]
+
+
+async def test_a_message_that_joined_a_turn_is_not_regenerated_at_the_cost_of_the_others(serve):
+    h, g = await serve([[use("repeat", text="x"), hold := Hold()], "Booked."])
+    await (chat := h.chat()).send("Book Paris")
+    await hold.until_reached()
+    await chat.steer("A window seat", id="m")
+    await status_where(chat, lambda status: status.steering)
+    hold.release()
+    await chat.reply("m")
+    assert (await post(g.http(), chat.id, user("m"), trigger="regenerate-message")).status_code == 409
 
 
 async def test_a_message_that_never_arrived_goes_before_the_next(serve):

@@ -30,7 +30,7 @@ class Hooks(Wire):
         return not self.batch.started if self.batch else bool(self.due)
 
 
-class Retry(Wire):
+class QueueApart(Wire):
     running: ThisRun[bool] = False
     failure: str | None = None
     """Set once its hook has failed many times over."""
@@ -45,24 +45,24 @@ class Delivery(Wire):
     """When a chat that has closed stops waiting for that activity, and leaves the rest to a workflow."""
     failure: str | None = None
     """Set once the activity has failed many times over, until it has delivered everything."""
-    retries: Ordered[Retry] = Field(default_factory=dict[str, Retry])
-    """The queues whose hooks have failed, by name. The fields above are about all the others."""
+    apart: Ordered[QueueApart] = Field(default_factory=dict[str, QueueApart])
+    """The queues whose hooks have failed or been slow, by name. The fields above are about all the others."""
 
     @property
-    def to_retry(self) -> str | None:
-        return next((queue for queue, retry in self.retries.items() if not retry.running), None)
+    def to_start_apart(self) -> str | None:
+        return next((queue for queue, each in self.apart.items() if not each.running), None)
 
     @property
     def can_start(self) -> bool:
-        return (self.due and not self.running) or self.to_retry is not None
+        return (self.due and not self.running) or self.to_start_apart is not None
 
     @property
     def is_under_way(self) -> bool:
-        return self.running or bool(self.retries)
+        return self.running or bool(self.apart)
 
     @property
     def complaint(self) -> str:
-        return " ".join(filter(None, (self.failure, *(retry.failure for retry in self.retries.values()))))
+        return " ".join(filter(None, (self.failure, *(each.failure for each in self.apart.values()))))
 
     def interrupt(self) -> None:
         self.due, self.running = self.due or self.running, False

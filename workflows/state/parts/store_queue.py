@@ -37,6 +37,8 @@ class StoreQueue(Wire):
     from_backlog: list[tuple[str, Act]] = Field(default_factory=list[tuple[str, Act]])
     early_rewind: int | None = None
     """A rewind that came before the chat was open, and so before its turns were known."""
+    early_then: str | None = None
+    """The prompt that came with it."""
     rewind_to: int | None = None
     rewind_state: bool | None = None
     """Whether that rewind, early or not, takes the skills' state back too."""
