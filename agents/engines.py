@@ -6,6 +6,7 @@ from typing import Any
 
 from ..models.interface import Message, OnDelta
 from ..protocol.content import Block, text_of
+from ..protocol.errors import WakefulError
 from ..protocol.prompts import Usage
 from ..protocol.wire import Json
 from .context import Context, Deps
@@ -17,7 +18,7 @@ class TurnInput:
     """The turn as a model would get it, in the shape of Anthropic's Messages API."""
 
     content: list[Block]
-    """All that is new: prompts, attachments, alarms and jobs' results. What the system says is in tags."""
+    """The turn's own prompts, files, alarms and jobs' results. What the system says is in tags."""
     history: list[Message]
     """The transcript before it, with a summary in place of what no longer fits."""
     system: str
@@ -34,10 +35,21 @@ class EngineContext(Context[Deps]):
     """Its effects and changes of state are saved with the answer, and not at all if the engine raises."""
 
     def __init__(
-        self, unit: UnitOfWork, skill: str, *, on_delta: OnDelta, on_usage: Callable[[str, Usage], None]
+        self,
+        unit: UnitOfWork,
+        skill: str,
+        *,
+        idempotency_key: str,
+        on_delta: OnDelta,
+        on_usage: Callable[[str, Usage], None],
     ) -> None:
         super().__init__(unit, skill)
+        self.idempotency_key = idempotency_key
+        """The same after a crash, and in a retry, unless it is an alarm that fires again."""
         self._on_delta, self._on_usage = on_delta, on_usage
+
+    def end_turn(self, text: str | None = None) -> None:
+        raise WakefulError("An engine ends its turn by returning. Return the answer.")
 
     def write(self, text: str) -> None:
         """Stream a piece of the answer."""

@@ -110,7 +110,9 @@ class Terminal:
         for question in status.questions if announce else ():
             self._screen.note(f"{question.id} needs an answer: {question_line(question)}", "yellow")
         for approval in status.approvals if announce else ():
-            self._screen.note(f"call {approval.call_id} needs approval: {approval_line(approval)}", "yellow")
+            self._screen.note(
+                f"call {approval.call_id} needs approval: {approval_line(approval, self._chat.id)}", "yellow"
+            )
         self._session.app.invalidate()
 
     def _above_input(self) -> ANSI:
@@ -125,7 +127,9 @@ class Terminal:
                 canvas.print(question_line(self._questions[0]), style="bold yellow")
                 canvas.print("/answer and your text answers it", style="yellow")
             if self._approvals:
-                canvas.print(f"Allow {safe(approval_line(self._approvals[0]))}", style="bold yellow")
+                canvas.print(
+                    f"Allow {safe(approval_line(self._approvals[0], self._chat.id))}", style="bold yellow"
+                )
                 canvas.print("y allows it; n denies it, and may go on with a reason", style="yellow")
             elif self._paused:
                 canvas.print(f"paused until: wakeful resume {safe(self._chat.id)}", style="dim")

@@ -93,7 +93,7 @@ class Asking:
             handle = await self._update()
         else:
             try:
-                handle = await self._connection.served(self._update())
+                handle = await self._connection.answered(self._update())
             except NoWorker as error:
                 if self._unsent is None:
                     raise
@@ -180,7 +180,7 @@ class Asking:
         if (await chat.describe()).close_time is None:
             return None
         with suppress(NoWorker):
-            if reply := await self._connection.served(self._query()):
+            if reply := await self._connection.answered(self._query()):
                 return reply
         from ..store.chat import outcomes
 

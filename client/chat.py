@@ -265,8 +265,8 @@ class Chat:
             raise InvalidInput(
                 f"There is no branch {number}. The chat has: {', '.join(map(str, known)) or 'none'}."
             )
-        if not known[number].is_current:
-            await self.rewind(known[number].last_turn)
+        # Also if it seems current: the store may not show a rewind that has just been sent.
+        await self.rewind(known[number].last_turn)
 
     async def hand_off(self, agent: str) -> None:
         """Give the chat to another agent, whose the next step is. All else of the chat stays."""
@@ -290,7 +290,7 @@ class Chat:
             await self._handle.signal("close", args=self._signed())
             while True:
                 try:
-                    await self._connection.served(run.result())
+                    await self._connection.answered(run.result())
                     return
                 except Unanswered:
                     await self.status()  # Closing may take long. It is waited for while a worker answers.

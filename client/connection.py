@@ -1,6 +1,7 @@
 """A connection to Temporal and, once something needs it, to the store."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import asynccontextmanager, suppress
@@ -126,15 +127,18 @@ class Connection:
         self._routing = await routing_of(self.temporal, self.settings.task_queue)
         return self._routing.is_served
 
-    async def served(self, request: Awaitable[T]) -> T:
-        """Await what only a worker can answer, for as long as there is one that does."""
-        seconds = max(ANSWER_SECONDS, self._worker_timeout or 0)
-        deadline = time.monotonic() + seconds
+    async def answered(self, request: Awaitable[T]) -> T:
+        """Await what a live worker answers at once, such as a query."""
+        return await self.served(request, within=max(ANSWER_SECONDS, self._worker_timeout or 0))
+
+    async def served(self, request: Awaitable[T], *, within: float = math.inf) -> T:
+        """Await what only a worker can bring about, for as long as there is one."""
+        deadline = time.monotonic() + within
         async with _running(request) as task:
             while not (await asyncio.wait([task], timeout=self._worker_timeout))[0]:
                 if time.monotonic() >= deadline:
                     raise Unanswered(
-                        f'No worker on task queue "{self.settings.task_queue}" answered in {seconds:g} s. '
+                        f'No worker on task queue "{self.settings.task_queue}" answered in {within:g} s. '
                         "Start one with `wakeful worker FILE`."
                     )
                 try:

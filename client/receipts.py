@@ -70,7 +70,7 @@ async def _standing(connection: Connection, chat_id: str, id: str) -> Settlement
     """A query is answered after the signals before it. What the chat no longer holds, the store has."""
     chat, changes = connection.temporal.get_workflow_handle(chat_id), Changes(connection, chat_id)
     while True:
-        found = _STANDING.validate_python(await connection.served(chat.query(STANDING, id)))
+        found = _STANDING.validate_python(await connection.answered(chat.query(STANDING, id)))
         if found is not True:
             return found or await _stored(connection, chat_id, id)
         await changes.next()

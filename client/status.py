@@ -63,7 +63,7 @@ async def _query(connection: Connection, chat_id: str, reject: QueryRejectCondit
     with calling_temporal(chat_id):
         try:
             return Status.model_validate(
-                await connection.served(handle.query("status", reject_condition=reject))
+                await connection.answered(handle.query("status", reject_condition=reject))
             )
         except WorkflowQueryFailedError as error:
             raise Unavailable(

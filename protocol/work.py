@@ -82,6 +82,8 @@ class TurnRef(Wire):
     """The entry of the prompt that began the turn."""
     setup: str | None = None
     """The stored system prompt and tools, which stay fixed for the turn."""
+    began_with: str | None = None
+    """The settings of its first step, once a handoff has replaced them."""
     fallback: bool | None = None
     prompt_ids: list[str] = Field(default_factory=list[str])
     usage: Usage | None = None

@@ -20,6 +20,7 @@ from ..models.interface import ModelRequest, ModelResponse
 from ..protocol.errors import WakefulError
 from ..protocol.prompts import Usage
 from ..protocol.transcript import ToolResult
+from ..skills.handoffs import HAND_OFF
 from ..store.chat.ledger import Charge
 from .recordings import LatestResults, TurnResults
 from .reports import Source
@@ -77,6 +78,8 @@ class Guard(Oversight):
         call = await find_call(unit.runtime, ctx.chat_id, key)
         turn = (self.turns or {}).get(ctx.chat_id)
         if turn and (recorded := turn.take(call)):
+            if tool.name == HAND_OFF and tool.safe_to_rehearse:
+                await tool.run(ctx, arguments)  # The rest of the turn is the other agent's.
             if turn.is_over:
                 ctx.end_turn(turn.reply)
             return self._again(key, recorded)

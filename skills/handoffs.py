@@ -6,6 +6,8 @@ from typing import Any
 from ..agents import Tool, ToolContext
 from .job_tools import listed
 
+HAND_OFF = "hand_off"
+
 
 def hand_off_tool(agents: Mapping[str, str]) -> Tool:
     """`hand_off`, for agents given by name with their descriptions."""
@@ -16,7 +18,7 @@ def hand_off_tool(agents: Mapping[str, str]) -> Tool:
         return f'"{ctx.agent}" has handed this chat to "{agent}". Go on with it as "{agent}".'
 
     return Tool.from_schema(
-        "hand_off",
+        HAND_OFF,
         f"Give this whole chat to another agent, which answers in your place from now on:\n{listed(agents)}",
         {
             "type": "object",

@@ -1,10 +1,11 @@
-"""The three larger examples, tested as their users would test them."""
+"""The larger examples, tested as their users would test them."""
 
 import runpy
 from datetime import timedelta
 from pathlib import Path
 
-from tests.support.waiting import until
+from tests.support.api import system_of, use
+from tests.support.waiting import stored_events, until
 from wakeful.testing import call
 
 
@@ -58,3 +59,21 @@ async def test_support_pays_a_small_refund_and_holds_a_large_one(start_harness):
     await chat.decide(approval.call_id, True, arguments={"order": "1002", "amount": 500})
     await chat.reply(id)
     assert list(module["REFUNDS"].values()) == [("1001", 40), ("1002", 500)]
+
+
+async def test_a_pydantic_ai_agent_streams_sets_an_alarm_and_is_billed(start_harness, api, monkeypatch):
+    for name, value in api.env.items():
+        monkeypatch.setenv(name, value)
+    calls = [use("stock_level", sku="A-12"), use("wake_me", seconds=3600, message="Look again.")]
+    api.script = [["Looking.", *calls], "Seven are left.", "Still seven."]
+    h = await start_harness(example("engine")["clerk"])
+    reply = await (chat := h.chat()).ask("Is A-12 in stock?")
+    assert (reply.text, reply.usage.cost > 0) == ("Seven are left.", True)
+    *_, reset, delta = await stored_events(chat, "reset", "text_delta")
+    assert (reset.type, delta.text) == ("reset", "Seven are left.")
+
+    await h.advance(timedelta(hours=2))
+    assert (await chat.wait_until_idle()).last_reply.text == "Still seven."
+    _, answer, alarm = api.requests[-1]["messages"]
+    assert ("Seven are left." in str(answer), "Look again." in str(alarm)) == (True, True)
+    assert system_of(api.requests[-1]).startswith("You watch our stock.")

@@ -96,7 +96,7 @@ class _Round:
 
     @property
     def _given_up(self) -> set[str]:
-        """Until a shared round ends, nothing that has failed in it is tried again. So it leaves slow queues."""
+        """What fails in a shared round is not tried again until that ends. So it leaves slow queues."""
         slow = (queue for queue, seconds in self._seconds.items() if seconds > _SHARED_SECONDS)
         return {*self.failures, *(slow if self._request.but is not None else ())}
 

@@ -53,9 +53,13 @@ class Caps:
                 return Failure(kind="max_tokens", message=message)
         return None
 
+    @property
+    def any_on_money(self) -> bool:
+        return self._for_caller is not None or any(each.max_cost_per_day is not None for each in self.chats)
+
     def unpriced(self, loaded: LoadedAgent, chosen: str | None, now: datetime) -> Failure | None:
         """A model with no price would spend freely under a cap on money."""
-        if self._for_caller is None and all(each.max_cost_per_day is None for each in self.chats):
+        if not self.any_on_money:
             return None
         models: list[tuple[Model, str | None]] = [loaded.model_for(chosen)]
         for model, id in models + ([(loaded.fallback, None)] if loaded.fallback else []):

@@ -26,12 +26,20 @@ class Mask:
             if len(each) >= _SHORTEST
             for form in (each, json.dumps(each)[1:-1], quote(each), quote(each, safe=""), quote_plus(each))
         }
-        self._pattern = (
-            re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
-        )
+        self._forms = sorted(forms, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._forms))) if forms else None
 
     def text(self, text: str) -> str:
         return self._pattern.sub("[secret]", text) if self._pattern else text
+
+    def split(self, text: str) -> tuple[str, str]:
+        """Of a text that goes on: what can be shown now, and the end that may be the start of a secret."""
+        text, longest = self.text(text), len(self._forms[0]) if self._forms else 0
+        starts = range(max(len(text) - longest, 0), len(text))
+        cut = next(
+            (at for at in starts if any(each.startswith(text[at:]) for each in self._forms)), len(text)
+        )
+        return text[:cut], text[cut:]
 
     def value(self, value: Any) -> Any:
         """JSON data, with each of its texts masked."""

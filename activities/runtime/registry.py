@@ -135,7 +135,10 @@ def remotes(agent: Agent) -> dict[str, ExternalAgent]:
 def default_agent(agents: dict[str, Agent]) -> Agent:
     """The first that is no other agent's delegate and, if possible, that none hands off to."""
     delegates = {name for agent in agents.values() for name in _names(agent) if name != agent.name}
-    successors = {name for agent in agents.values() for name in _successors(agent)}
+    # One that is given by its name is most often the first agent, which a chat is handed back to.
+    successors = {
+        each.name for agent in agents.values() for each in agent.handoffs if isinstance(each, Agent)
+    }
     return min(agents.values(), key=lambda agent: (agent.name in delegates, agent.name in successors))
 
 

@@ -1,16 +1,14 @@
 """A step that is a whole turn, since the agent's engine produces it."""
 
-from copy import deepcopy
 from traceback import format_exception
 from typing import Literal, cast
 
 from pydantic_core import to_json
 
 from ...agents.agent import OWN
-from ...agents.engines import Engine, EngineContext, TurnInput
+from ...agents.engines import Engine, EngineContext
 from ...agents.threads import call_user
-from ...agents.unit_of_work import UnitOfWork
-from ...models.interface import ModelError
+from ...models.interface import ModelError, ModelRequest
 from ...models.no_model import NoModel
 from ...protocol.content import text_block
 from ...protocol.events import TextDelta, ThinkingDelta
@@ -22,12 +20,16 @@ from ...store.errors import StoreError, Superseded
 from ..attempts import log
 from ..user_code.invoke import Lease
 from ..user_code.timeouts import run_within
+from ..user_code.unit_of_work import UnitOfWork
 from .answer import Ending, ending_of
 from .asking import Asker
+from .engine_input import turn_input
 from .summaries import compact_if_due
 
 # Temporal gives a step an hour, and would then run the engine again.
 _SECONDS = 55 * 60
+
+_Kind = Literal["text", "thinking"]
 
 
 async def run_engine(asker: Asker, engine: Engine) -> StepResult:
@@ -36,6 +38,8 @@ async def run_engine(asker: Asker, engine: Engine) -> StepResult:
         return await writer.end(
             Ending("failed", error=Failure(kind="engine_failed", message="The engine may not run here."))
         )
+    # It makes its requests by itself, so it is here that a rehearsal's cap can stop it.
+    await unit.runtime.oversight.before_request(ModelRequest(messages=[]))
     await compact_if_due(asker, forced=isinstance(unit.loaded.model, NoModel))
     try:
         with unit.undone_on_error():
@@ -60,39 +64,44 @@ async def run_engine(asker: Asker, engine: Engine) -> StepResult:
 
 async def _answer(asker: Asker, engine: Engine) -> str:
     writer, unit, written = asker.writer, asker.unit, list[str]()
-    request, _ = asker.build(writer.window)
-    *history, new = deepcopy(list(request.messages))
-    given = TurnInput(
-        content=new["content"], history=history, system=request.system, output_schema=deepcopy(asker.schema)
-    )
-    lease = cast(UnitOfWork, held := Lease(unit))
+    lease, unpriced = Lease(unit), list[str]()
+    held_back: dict[_Kind, str] = {"thinking": "", "text": ""}
 
-    def on_delta(kind: Literal["text", "thinking"], text: str) -> None:
-        if isinstance(writer.stream.error, Superseded):
-            raise writer.stream.error
-        if text := lease.masked(scrub(text)):
+    def send(kind: _Kind, text: str) -> None:
+        if text:
             written.extend([text] if kind == "text" else [])
             writer.stream.add_text(TextDelta if kind == "text" else ThinkingDelta, writer.turn, text)
 
+    def on_delta(kind: _Kind, text: str) -> None:
+        if isinstance(writer.stream.error, Superseded):
+            raise writer.stream.error
+        # Unlike a model, an engine may have seen a secret, and write it in pieces.
+        ready, held_back[kind] = cast(UnitOfWork, lease).runtime.mask.split(held_back[kind] + scrub(text))
+        send(kind, ready)
+
     def on_usage(model: str, usage: Usage) -> None:
         if unit.spending.count(model, usage).cost is None:
-            unit.warn(
-                f'Model "{model}" has no known price, so no cap counts it. Give it one in Agent(prices=).'
-            )
+            unpriced.append(model)
 
-    ctx = EngineContext(lease, OWN, on_delta=on_delta, on_usage=on_usage)
+    key = f"{unit.chat_id}:{writer.turn.lead or writer.turn.number}"
+    ctx = EngineContext(
+        cast(UnitOfWork, lease), OWN, idempotency_key=key, on_delta=on_delta, on_usage=on_usage
+    )
     try:
         # As it unwinds from an abort, an engine can still count what it has spent.
-        result = await run_within(_SECONDS, call_user(engine, ctx, given), lambda: 1)
+        result = await run_within(_SECONDS, call_user(engine, ctx, turn_input(asker)), lambda: 1)
     finally:
-        held.end()
-    returned = (
-        "".join(written)
-        if result is None
-        else result
-        if isinstance(result, str)
-        else to_json(result).decode()
-    )
+        lease.end()
+    for model in unpriced[:1]:
+        fix = f'Model "{model}" has no known price. Give it one in Agent(prices=), or set usage.cost.'
+        if writer.is_capped:
+            raise ModelError("no_price", fix)
+        unit.warn(fix)
+    for kind, rest in held_back.items():
+        send(kind, rest)
+    if result is None:
+        result = "".join(written)
+    returned = result if isinstance(result, str) else to_json(result).decode()
     if (text := unit.runtime.mask.text(scrub(returned))) != "".join(written):
         await writer.replace_stream(text)
     return text

@@ -46,6 +46,8 @@ async def run_step(runtime: Runtime, request: StepRequest) -> StepResult:
     if ending := await _before_step(writer, unit):
         said = [AnswerEntry(content=[text_block(ending.text)])] if ending.text else []
         return await writer.end(ending, said)
+    if any(each.do == "hand_off" and each.agent != unit.agent_name for each in writer.progress.effects):
+        return await writer.pass_on()
     try:
         setup = await turn_setup(writer, unit)
         if engine := unit.loaded.agent.engine:

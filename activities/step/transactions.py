@@ -53,6 +53,7 @@ class StepWriter:
         self._refusal: Failure | None = None
         self._needs_reset = self._writing = False
         self._replacement = ""
+        self.is_capped = False
         self.unit = loaded and UnitOfWork(runtime, loaded, request.chat, profile, request.turn.number)
         self.stream = Stream(runtime.streams, request.chat, self._attempt)
         self.unsaved_setup: Blob | None = None
@@ -105,7 +106,7 @@ class StepWriter:
             return saved
         tx.announce("running")
         attention.end_silence(self._runtime, tx)
-        self._refusal = self._objection(caps)
+        self._refusal, self.is_capped = self._objection(caps), caps.any_on_money
         if claim.progress is not None:
             self.progress = Progress.model_validate(claim.progress)
             if request.stop is None and self.progress.open:
@@ -264,6 +265,15 @@ class StepWriter:
 
         return await self._write(new, change)
 
+    async def pass_on(self) -> StepResult:
+        """End the step with no answer, since a hook has handed the chat to another agent."""
+
+        def change(tx: ChatTransaction) -> StepResult:
+            self._end_step(tx, [], None, "completed")
+            return self._conclude(tx)
+
+        return await self._write([], change)
+
     async def end(
         self, ending: Ending, new: Sequence[Entry] = (), answer: AnswerEntry | None = None
     ) -> StepResult:
@@ -285,7 +295,8 @@ class StepWriter:
             turn.files = self._shared(tx)
             left_out = self.progress.unchecked or any(entry.kind == "omission" for entry in new)
             put_off = None if left_out else _put_off(turn, self._request.may_put_off)
-            record_turn(tx, self._loaded, turn, settings=self._request.chat.settings, lead=self.turn.lead)
+            settings = self.turn.began_with or self._request.chat.settings
+            record_turn(tx, self._loaded, turn, settings=settings, lead=self.turn.lead)
             return self._conclude(tx, end=turn, put_off=put_off, left_out=left_out)
 
         result = await self._write(new, change)

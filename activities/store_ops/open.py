@@ -35,13 +35,17 @@ def reconfigure(runtime: Runtime, tx: ChatTransaction, old: Profile, change: Jso
         if (loaded := runtime.registry.agents.get(name)) is None:
             refusal = runtime.registry.unknown(name, runtime.settings.task_queue).message
             return Reconfigure.Result(policy=adopt(runtime, tx, old), refusal=refusal)
-        # A choice that only the old agent allowed would fail each of the new one's turns.
-        if skills := new.settings.skills:
-            new = new.changed_by({"skills": [each for each in skills if each in loaded.skills]})
-        if loaded.objection_to(new.settings):
-            new = new.changed_by({"model": None})
-        new = replace(new, handed_off_by=old.handed_off_by or old.settings.agent)
+        settings = _fitted(new.settings, runtime.registry.agents.get(old.settings.agent or ""), loaded)
+        new = replace(new, settings=settings, handed_off_by=old.handed_off_by or old.settings.agent)
     return Reconfigure.Result(policy=adopt(runtime, tx, new))
+
+
+def _fitted(settings: ChatSettings, old: LoadedAgent | None, new: LoadedAgent) -> ChatSettings:
+    """A chat's choices were made among what its old agent had. They say nothing of the rest."""
+    if (chosen := settings.skills) is not None:
+        rest = [name for name, each in new.skills.items() if old and name not in old.skills and each.enabled]
+        settings = settings.changed_by({"skills": [name for name in new.skills if name in (*chosen, *rest)]})
+    return settings.changed_by({"model": None}) if new.objection_to(settings) else settings
 
 
 def policy_of(loaded: LoadedAgent | None, settings: ChatSettings, ref: str) -> Policy:
@@ -95,6 +99,9 @@ def open_chat(runtime: Runtime, tx: ChatTransaction, life: str, op: Open) -> Ope
     if settings.agent == profile.handed_off_by:
         settings.agent = profile.settings.agent
     settings.agent = settings.agent or runtime.registry.default
+    if profile.handed_off_by and (loaded := runtime.registry.agents.get(settings.agent)):
+        first = runtime.registry.agents.get(profile.handed_off_by) if "skills" in op.settings else None
+        settings = _fitted(settings, first, loaded)
     row.life, row.state_at = life, 0
     backlog.clear(tx)
     opened = Opened(

@@ -62,7 +62,9 @@ def offers_of(listed: list[Json]) -> list[Offer]:
 
 
 # The same schemas come again at every turn.
-@cached(LRUCache(20_000_000, lambda form: len(json.dumps(form.schema)) + 2_000), lock=threading.Lock())
+@cached(
+    LRUCache[Any, Form](20_000_000, lambda form: len(json.dumps(form.schema)) + 2_000), lock=threading.Lock()
+)
 def _form(text: str) -> Form:
     original: Json = json.loads(text, parse_constant=lambda _: None)
     _drop_invalid(original)

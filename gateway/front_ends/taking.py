@@ -171,7 +171,7 @@ class _Sender:
 
     async def send(self, message: Written, id: str, in_place_of: _Stored | None = None) -> None:
         if in_place_of and in_place_of.is_out_of_reach:
-            why = "That message joined a running turn, is from before a fork, or is too far back. Rewind the chat."
+            why = "That message joined a running turn, precedes a fork, or is too far back. Rewind the chat."
             raise Refusal(409, "out_of_reach", why)
         content = await message.content(self._chat)
         note = {

@@ -13,7 +13,7 @@ from . import archive
 from .acting import Actor, Duration, checked_duration, checked_text
 from .agreement_state import ATTACHMENTS, Agreement, AgreementState, check_room
 from .deals import PERSON, Act, Attachment, Refused
-from .reach import matches, patterns, recipients
+from .reach import check_allowed, matches, patterns, recipients
 
 _ATTACHMENT_BYTES = 30_000_000
 
@@ -127,8 +127,9 @@ class Agreements:
 
     async def claim(self, id: str, terms: str | None = None, **options: Unpack[ActOptions]) -> Agreement:
         """Take up a request or an offer, on its terms or on others. Its author then has to approve."""
-        if (await self._actor.load(AgreementState, id)).kind != "offer":
-            return await self._act(id, "claim", "terms", terms, options)
+        if (kind := (await self._actor.load(AgreementState, id)).kind) != "offer":
+            needs_person = kind == "link" and self._in_tool and self._person_approves_links
+            return await self._act(id, "claim", "terms", terms, options, needs_person=needs_person)
         offer = await self._permitted(id, "claim")
         fields: dict[str, Any] = {
             "buyer": self._party,
@@ -153,7 +154,7 @@ class Agreements:
         self, id: str, reason: str | None = None, *, claim: int | None = None, key: str | None = None
     ) -> Agreement:
         """A request whose claim is rejected opens again to the others."""
-        return await self._act(id, "reject", "reason", reason, {"key": key}, claim)
+        return await self._act(id, "reject", "reason", reason, {"key": key}, claim=claim)
 
     async def counter(self, id: str, terms: str, **options: Unpack[ActOptions]) -> Agreement:
         """Replace the terms, for the other party to approve."""
@@ -228,11 +229,10 @@ class Agreements:
         )
 
     async def _act(
-        self, id: str, name: str, what: str, text: str | None, options: ActOptions, claim: int | None = None
+        self, id: str, name: str, what: str, text: str | None, options: ActOptions, **fields: Any
     ) -> Agreement:
         act = await self._make(name, checked_text(what, text) if text else None, options, id)
-        act.claim = claim
-        return _shown(await self._actor.act(AgreementState, id, act))
+        return _shown(await self._actor.act(AgreementState, id, act.model_copy(update=fields)))
 
     async def _begin(
         self, name: str, terms: str, options: Options, inherited: Sequence[Attachment] = (), **fields: Any
@@ -262,6 +262,17 @@ class SkillAgreements(Agreements):
     def __init__(self, ctx: ToolContext, allow: Sequence[str], person_approves_links: bool) -> None:
         super().__init__(ctx)
         self._authors, self._person_approves_links = allow, person_approves_links
+        self._allow = allow
+
+    async def claim(self, id: str, terms: str | None = None, **options: Unpack[ActOptions]) -> Agreement:
+        found = await self._actor.load(AgreementState, id)
+        if (
+            "claim" in found.allowed(self._party)
+            and found.author != PERSON
+            and self._party not in found.invited
+        ):
+            check_allowed(found.author, self._allow)
+        return await super().claim(id, terms, **options)
 
 
 def _shown(agreement: AgreementState) -> Agreement:

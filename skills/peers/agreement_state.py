@@ -29,7 +29,7 @@ _FACTS = {
     "expires_at",
 }
 _ABOUT = {"id", "kind", "state", "buyer", "provider", "standing", "parent", "claim"}
-_OF_FOLLOWERS = ("share", "follow", "unfollow")
+_OF_FOLLOWERS = ("share", "follow", "unfollow", "unshare")
 
 
 class Change(BaseModel):
@@ -85,6 +85,8 @@ class AgreementState(Deal, Agreement):
     noun: ClassVar[str] = "agreement"
 
     lifetime: timedelta | None = None
+    claim_needs_person: bool = False
+    """The agent that has claimed this link leaves its links to a person."""
     passed_over: list[str] = Field(default_factory=list[str])
     withdrawn: list[Attachment] = Field(default_factory=list[Attachment])
     """What those who were passed over had attached, which goes from the store when the agreement does."""
@@ -127,7 +129,9 @@ class AgreementState(Deal, Agreement):
         acts = ["approve", "reject", "counter"] if party == self.awaiting else []
         if self.state == "approved":
             acts = ["fulfil", "pass_on"] if party == self.provider else ["assign"] * self.standing
-        return [*acts, "attach", "share", "revoke"]
+        # Until its parties are final, a follower would learn of the claims of others.
+        shares = ["share"] * (self.state == "approved" or not self._is_claimed)
+        return [*acts, "attach", *shares, "revoke"]
 
     def _may_claim(self, party: str) -> bool:
         if party == PERSON:
@@ -143,6 +147,7 @@ class AgreementState(Deal, Agreement):
         folders |= {
             f"live-agreements/{each}": each in self.followers and not self.ended for each in self.shared_with
         }
+        folders |= {f"shared-agreements/{each}": True for each in self.shared_with}
         folders |= {f"agreements{scope}": True for scope in scopes}
         folders |= {f"live-agreements{scope}": not self.ended for scope in scopes}
         if self.kind == "link" and self.provider is not None:
@@ -184,7 +189,7 @@ class AgreementState(Deal, Agreement):
         if act.name in _OF_FOLLOWERS:
             self._change_followers(act)
             return
-        if act.claim and act.claim != self.claim:
+        if self.claim and act.claim not in (None, self.claim):
             raise Refused(
                 f"{self.id} is now at claim {self.claim}, not {act.claim}, so nothing has changed. "
                 "Read its parties and terms again, and name that claim."
@@ -197,10 +202,12 @@ class AgreementState(Deal, Agreement):
         match act.name:
             case "claim":
                 self.state, self.provider, self.awaiting = "proposed", act.by, self.buyer
-                self.terms = act.text or self.terms
+                self.terms, self.claim_needs_person = act.text or self.terms, act.needs_person
             case "counter":
                 self.terms, self.awaiting = act.text or self.terms, self._other(act.by)
-            case "approve" if self.kind == "link" and act.needs_person:
+            case "approve" if self.kind == "link" and (
+                act.needs_person or (act.in_chat and self.claim_needs_person)
+            ):
                 self.awaiting = PERSON
             case "approve":
                 self.state, self.awaiting = "approved", None
@@ -211,7 +218,9 @@ class AgreementState(Deal, Agreement):
         self._announce(act, now, list(dict.fromkeys([*before, *self.parties])))
 
     def _change_followers(self, act: Act) -> None:
-        if act.name != "share":
+        if act.name == "unshare":
+            self.unshare(act.text or "")
+        elif act.name != "share":
             self.followers = [each for each in self.followers if each != act.by] + [act.by] * (
                 act.name == "follow"
             )
@@ -224,6 +233,10 @@ class AgreementState(Deal, Agreement):
                 act,
                 "An agreement between others is shared with you. Follow it, to hear of each change.",
             )
+
+    def unshare(self, chat: str) -> None:
+        self.shared_with = [each for each in self.shared_with if each != chat]
+        self.followers = [each for each in self.followers if each != chat]
 
     def _tell_outsiders(self, chats: list[str], act: Act, news: str) -> None:
         """Under a property of its own, since a flow starts work on the news of an agreement."""

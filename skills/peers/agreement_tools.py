@@ -10,11 +10,11 @@ from .acting import as_error_result
 from .agreement_calls import Agreements, Options, SkillAgreements
 from .agreement_state import Agreement
 from .deal_workflows import AgreementWorkflow, TaskWorkflow, publish
-from .deals import PERSON
 from .reach import check_allowed, patterns, recipients
 from .task_calls import Tasks
 from .task_prompts import trace
 
+_ENTRIES_SEARCHED = 100
 _INSTRUCTIONS = (
     "You can make agreements with other chats, as buyer or as provider. One party proposes or claims; the "
     "other approves, rejects or counters. Each change wakes the other party, so end your turn after you act. "
@@ -50,21 +50,23 @@ async def _result(act: Awaitable[Agreement]) -> Json:
         return _brief(await act)
 
 
-async def _last_told(ctx: ToolContext, id: str) -> int | None:
-    """The claim that the model last heard of in this turn. A later one may be waiting in its queue."""
-    for entry in reversed(await ctx.entries()):
+async def _meant(ctx: ToolContext, id: str, claim: int | None) -> int:
+    """The claim that the model has named, or else last heard of. A later one may be waiting in its queue."""
+    if claim is not None:
+        return claim
+    for entry in reversed(await ctx.client.chat(ctx.chat_id).transcript(limit=_ENTRIES_SEARCHED)):
         match entry.kind == "prompt" and entry.properties.get("agreement"):
-            case {"id": str(about), "claim": int(claim)} if about == id.strip():
-                return claim
+            case {"id": str(about), "claim": int(told)} if about == id.strip():
+                return told
             case _:
                 pass
-    return None
+    return 1
 
 
 @_tool
 async def reject_agreement(ctx: ToolContext, id: str, reason: str, claim: int | None = None) -> Json:
     """Turn down terms that wait for your approval. `claim` is their number, as you were told it."""
-    return await _result(Agreements(ctx).reject(id, reason, claim=claim or await _last_told(ctx, id)))
+    return await _result(Agreements(ctx).reject(id, reason, claim=await _meant(ctx, id, claim)))
 
 
 @_tool
@@ -226,12 +228,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
     @_tool
     async def claim_agreement(ctx: ToolContext, id: str, terms: str | None = None) -> Json:
         """Take up an open request, offer or link, on its terms or your own. Its author then approves."""
-        with as_error_result():
-            if "claim" in await Agreements(ctx).allowed(id):
-                found = await Agreements(ctx).get(id)
-                if found.author != PERSON and ctx.chat_id not in found.invited:
-                    check_allowed(found.author, allow)
-        return await _result(Agreements(ctx).claim(id, terms))
+        return await _result(chosen(ctx).claim(id, terms))
 
     @_tool
     async def approve_agreement(ctx: ToolContext, id: str, claim: int | None = None) -> Json:
@@ -240,7 +237,7 @@ def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True)
         Args:
             claim: Their number, as you were told it.
         """
-        return await _result(chosen(ctx).approve(id, claim=claim or await _last_told(ctx, id)))
+        return await _result(chosen(ctx).approve(id, claim=await _meant(ctx, id, claim)))
 
     @_tool
     async def link_chats(ctx: ToolContext, to: str, reason: str, expires_in: Lifetime = None) -> Json:

@@ -44,6 +44,13 @@ async def save(client: Wakeful, deal: Deal, key: str, replaces: str | None = Non
     await client.records.write(changes)
 
 
+async def amend(client: Wakeful, deal: Deal) -> None:
+    """Write over a deal that has ended, and so has no workflow to do it."""
+    own = f"{deal.noun}/{deal.id}"
+    body = deal.model_dump(mode="json", exclude={"outbox"})
+    await client.records.write({(own, key): body for key in await client.records.read(own, limit=1_000)})
+
+
 async def remove(client: Wakeful, deal: Deal, contents: set[str]) -> None:
     own = f"{deal.noun}/{deal.id}"
     keys = [(own, version) for version in await client.records.read(own, limit=1_000)]

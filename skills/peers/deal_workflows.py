@@ -1,6 +1,7 @@
 """The workflow of a task or an agreement: a shell that takes acts, keeps one timer and publishes changes."""
 
 import asyncio
+import secrets
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -31,9 +32,11 @@ def workflow_id(deal_id: str) -> str:
     return f"wakeful-{deal_id}"
 
 
-async def nudge(client: Wakeful, deal_id: str, name: str, round: int = 0) -> None:
+async def nudge(client: Wakeful, deal_id: str, name: str, round: int = 0, *, chat: str | None = None) -> None:
     """Make an act of the system's, without waiting for it. A deal that has ended needs none."""
-    act = Act(name=name, by=SYSTEM, key=f"{name}-{round}", round=round)
+    act = Act(
+        name=name, by=SYSTEM, key=f"{name}-{secrets.token_hex(8) if chat else round}", round=round, text=chat
+    )
     try:
         await client.temporal.get_workflow_handle(workflow_id(deal_id)).signal("act", act.model_dump())
     except RPCError as error:

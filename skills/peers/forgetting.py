@@ -36,10 +36,31 @@ async def erase(erasure: Erasure) -> str:
     for id in deals:
         await erasure.delete_histories(workflow_id(id))
     await _forget(client, ended)
+    for id in erasure.chat_ids:
+        await _unshare(client, id)
     return (
         "Other parties' chats have what any tasks and agreements told them. Nothing says whose are the "
         "attachments of an act that was refused, or the deals of a deleted chat that Temporal has forgotten."
     )
+
+
+async def _unshare(client: Wakeful, chat: str) -> None:
+    """Others' agreements go on. A later chat of this id must not follow them."""
+    async for ids in archive.ids_in(client, shared := f"shared-agreements/{chat}"):
+        for place, id in ids.items():
+            await _without(client, id, chat)
+            await client.records.write({(shared, place): None, (f"live-agreements/{chat}", place): None})
+
+
+async def _without(client: Wakeful, id: str, chat: str) -> None:
+    await nudge(client, id, "unshare", chat=chat)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_END_SECONDS):
+            while (deal := await archive.find(client, AgreementState, id)) and chat in deal.shared_with:
+                if deal.ended:
+                    deal.unshare(chat)
+                    await archive.amend(client, deal)
+                await asyncio.sleep(0.05)
 
 
 async def _ended(client: Wakeful, deal: Deal) -> Deal:

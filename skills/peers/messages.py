@@ -109,7 +109,7 @@ def messaging(allow: Sequence[str] = (), *, start: Sequence[str] = ()) -> Skill:
     async def read_chat(ctx: ToolContext, id: str) -> dict[str, Any]:
         """See what another chat is doing and the end of its conversation, without waking it."""
         with as_error_result():
-            check_allowed(id := id.strip(), allow)
+            check_allowed(id := id.strip(), allow, ctx)
             await check_exists(ctx.client, id, ctx)
         chat, state, entries = ctx.client.chat(id), "closed", list[Entry]()
         with suppress(ChatNotFound):  # Temporal forgets a closed chat before the store does.

@@ -10,7 +10,10 @@ from .deals import PERSON, Refused, digest
 
 RECIPIENTS = 100
 NEW = "new:"
-STARTED_BY = "started_by"
+STARTS_A_DAY = 50
+_STARTED = ".started-"
+# In its metadata, which its delegations have too.
+_WAS_STARTED = "wakeful.started"
 
 
 def patterns(allow: Sequence[str]) -> list[str]:
@@ -55,14 +58,10 @@ def about_starting(agents: Sequence[str]) -> str:
     )
 
 
-def _started_by(ctx: Context) -> str:
-    return f"started-{digest(ctx.chat_id)}-"
-
-
 def with_started(allow: Sequence[str], ctx: Context) -> list[str]:
-    """A chat reaches those that it has started, and the one that started it."""
-    starter = ctx.metadata.get(STARTED_BY)
-    return [*allow, f"{_started_by(ctx)}*", *([escape(starter)] if isinstance(starter, str) else [])]
+    """A chat reaches those that it has started, and the one that started it. Their ids say which."""
+    starter = ctx.chat_id.rpartition(_STARTED)[0]
+    return [*allow, f"{escape(ctx.chat_id)}{_STARTED}*", *([escape(starter)] if starter else [])]
 
 
 async def started_if_new(to: str, agents: Sequence[str], ctx: ToolContext) -> str:
@@ -70,12 +69,27 @@ async def started_if_new(to: str, agents: Sequence[str], ctx: ToolContext) -> st
     if not to.startswith(NEW) or (agent := to.removeprefix(NEW)) not in agents:
         return to
     # Each new chat has a budget of its own, so a chain of them would have none.
-    if STARTED_BY in ctx.metadata:
+    if _WAS_STARTED in ctx.metadata:
         raise Refused("A chat that was started in this way cannot start another. Do the work yourself.")
-    id = _started_by(ctx) + digest(agent, ctx.idempotency_key)
-    metadata = ctx.metadata | {STARTED_BY: ctx.chat_id}
-    await ctx.client.chat(id, agent=agent, caller=ctx.caller, metadata=metadata).configure()
+    # As it begins with the starter's id, a gateway counts it among the same caller's chats.
+    id = ctx.chat_id + _STARTED + digest(agent, ctx.idempotency_key)
+    await _count_start(id, ctx)
+    metadata, tz = ctx.metadata | {_WAS_STARTED: True}, getattr(ctx.tz, "key", None)
+    await ctx.client.chat(id, agent=agent, caller=ctx.caller, metadata=metadata, tz=tz).configure()
     return id
+
+
+async def _count_start(id: str, ctx: ToolContext) -> None:
+    """Each has a key of its own, so that no parallel call's is lost."""
+    now, count = ctx.now.timestamp(), 0
+    for key, at in (await ctx.state.items(NEW)).items():
+        if at < now - 86_400:
+            ctx.state.set(key, None)
+        else:
+            count += 1
+    if count >= STARTS_A_DAY:
+        raise Refused(f"You have started {count} chats in 24 hours, which is the most. Use one of those.")
+    ctx.state.set(NEW + digest(id), now)
 
 
 def recipients(to: Sequence[str]) -> list[str]:

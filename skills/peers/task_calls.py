@@ -14,7 +14,7 @@ from .deal_workflows import workflow_id
 from .deals import TEXT_CHARS, Act, Refused
 from .task_state import Task, TaskState
 
-_WHOLE_CHARS = 1_000_000
+WHOLE_CHARS = 1_000_000
 _CUT = "\n[Cut here. get_task has the whole text.]"
 
 
@@ -101,7 +101,7 @@ class Tasks:
         return [Task.model_validate(task.model_dump()) for task in found]
 
     async def _make(self, name: str, key: str | None, what: str, text: str, *subject: object) -> Act:
-        text, whole = checked_text(what, text, _WHOLE_CHARS), None
+        text, whole = checked_text(what, text, WHOLE_CHARS), None
         if len(text) > TEXT_CHARS:
             text, whole = text[:TEXT_CHARS] + _CUT, await archive.keep(self._client, text)
         return await self._actor.make(name, key, text, whole, *subject, text=text, whole=whole)

@@ -7,11 +7,11 @@ from typing import Any
 from ...agents import Blocked, Context, Skill, ToolContext, tool
 from ...protocol import Alarm, Prompt, Status
 from . import archive
-from .acting import as_error_result, checked_duration
+from .acting import as_error_result, checked_duration, checked_text
 from .agreement_state import AgreementState
 from .deal_workflows import TaskWorkflow, nudge, publish
 from .reach import about_starting, check_allowed, patterns, startable, started_if_new
-from .task_calls import Tasks
+from .task_calls import WHOLE_CHARS, Tasks
 from .task_prompts import trace
 from .task_state import HELD, SKILL, Task, TaskState
 
@@ -147,7 +147,9 @@ def tasks(allow: Sequence[str] = (), *, start: Sequence[str] = ()) -> Skill:
             within: How long it may take, in seconds or as an ISO 8601 duration.
         """
         with as_error_result():
+            # Before any chat is started for it.
             checked_duration("The deadline", within)
+            checked_text("description", description, WHOLE_CHARS)
             chat_id = await started_if_new(to := to.strip(), start, ctx)
             check_allowed(chat_id, allow, ctx)
             task = await Tasks(ctx).assign(chat_id, description, within=within)

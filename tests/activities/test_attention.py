@@ -214,7 +214,7 @@ async def test_a_closed_chat_s_failing_hook_raises_attention_once_and_clears_it(
     assert await desk.listed() == {}
     for id in desk.refs:
         assert await desk.changes(id) == [("raised", "delivery"), ("cleared", "delivery")]
-    assert await desk.runtime.store.read(lambda c: deliveries.first(c, "dismissed"))
+    assert await desk.runtime.store.read(lambda c: deliveries.waiting(c, "dismissed"))
     with pytest.raises(ChatNotFound):
         await desk.runtime.client.chat("nobody").dismiss()
     with pytest.raises(InvalidInput):

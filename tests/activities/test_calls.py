@@ -1,6 +1,7 @@
 """Calls: whatever a tool does, the model gets one result that it can act on."""
 
 import asyncio
+import json
 import re
 import threading
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ import pytest
 from temporalio.common import RetryPolicy
 
 from tests.support.agents import Gate, results, said, stock
+from tests.support.api import echo as echo_or_call
 from tests.support.api import use
 from tests.support.histories import runs
 from tests.support.waiting import event_where, stored_events
@@ -98,6 +100,10 @@ async def test_a_huge_result_is_stored_whole_and_paged_while_history_holds_a_ref
     chat = h.chat()
     assert (await chat.ask("Go")).text.startswith("000299998\n000299999")
     [(excerpt, _)] = results(api.requests[1])
+    api.script = echo_or_call
+    reading = f"call read_result {json.dumps({'id': re.search(r'id=.([a-z0-9]+)', excerpt)[1]})}"
+    assert "000000001" in (await h.chat(fork_from=chat.id).ask(reading)).text
+    assert "000000001" not in (await h.chat().ask(reading)).text
     assert (len(excerpt) <= 40_000, excerpt[:1000] == text[:1000], "of 3000000" in excerpt) == (
         True,
         True,

@@ -217,7 +217,7 @@ async def test_added_tools_run_as_their_skills_and_never_take_anothers_name(run,
     skills = [Skill("counter", add_tools=add_tools), Skill("broken", add_tools=lambda: "count")]
     h = await run(Agent("clerk", skills=skills), [use("count"), "Three."])
     await (chat := h.chat()).ask("count read_result")
-    assert [each["name"] for each in api.requests[0]["tools"]] == ["count"]
+    assert [each["name"] for each in api.requests[0]["tools"]] == ["count", "read_result"]
     assert await chat.skill_state("counter") == {"ran": True}
     warnings = " ".join(each.message for each in await stored_events(chat, "warning"))
     assert 'Tool "read_result" of "counter" is left out' in warnings

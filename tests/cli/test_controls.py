@@ -194,3 +194,28 @@ async def test_tail_goes_on_from_a_cursor(cli, serve):
     lines = (await cli("tail", chat.id, "--no-follow", "--json", "--after", cursor)).stdout.splitlines()
     events = [json.loads(line) for line in lines]
     assert "".join(each["text"] for each in events if each["type"] == "text_delta") == "Echo: two"
+
+
+async def test_branches_hand_off_and_several_steers(cli, serve):
+    hold = Hold()
+    chat = await serve([teller, Agent("clerk")], ["One.", "Other.", [hold, "Begun."], "Both."])
+    await chat.ask("one")
+    await cli("rewind", chat.id, 0)
+    await chat.ask("other")
+    assert [line.split() for line in (await cli("branches", chat.id)).stdout.splitlines()[1:]] == [
+        ["1", "0", "1", "One."],
+        ["2", "*", "0", "2", "Other."],
+    ]
+    listed = (await cli("branches", chat.id, "--switch", 1, "--json")).json
+    assert [each["is_current"] for each in listed] == [True, False]
+
+    assert "serves: teller, clerk" in (await cli("hand-off", chat.id, "nobody", code=1)).stderr
+    await cli("hand-off", chat.id, "clerk")
+    assert (await cli("status", chat.id, "--json")).json["agent"] == "clerk"
+
+    await chat.send("begin")
+    await hold.until_reached()
+    ids = [await chat.send(text) for text in "ab"]
+    await cli("steer", chat.id, "--queued", ids[0], "--queued", ids[1])
+    hold.release()
+    assert [(await chat.reply(id)).text for id in ids] == ["Both."] * 2

@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support.agents import echo, last_blocks
+from tests.support.api import Hold
 from tests.support.histories import runs
 from tests.support.waiting import event_where, status_where
 from wakeful.agents import Agent
@@ -87,6 +88,38 @@ async def test_with_no_worker_ask_says_so_and_the_prompt_is_not_lost(run, tempor
             await wakeful.chat(id).ask("Hi", id="p")
     h = await run(agent, echo, settings={"task_queue": queue})
     assert (await h.chat(id).reply("p")).text == "Hi"
+
+
+async def test_a_worker_that_temporal_still_lists_is_soon_given_up_on(run, temporal, monkeypatch):
+    h = await run(agent, echo)
+    await (chat := h.chat()).ask("Hi")
+    await h.stop_worker()
+    monkeypatch.setattr("wakeful.client.connection.ANSWER_SECONDS", 0.3)
+    async with connect(temporal, task_queue=h.client.task_queue, worker_timeout=0.1) as wakeful:
+        for call in (wakeful.chat(chat.id).status(), wakeful.chat(chat.id).ask("Again", id="p")):
+            with pytest.raises(NoWorker, match=r"answered in 0\.3 s"):
+                await call
+    await h.start_worker()
+    assert (await chat.reply("p")).text == "Again"
+
+
+async def test_a_slow_turn_is_not_taken_for_a_dead_worker(run, temporal, monkeypatch):
+    hold = Hold()
+    h = await run(agent, [[hold, "At last."]])
+    monkeypatch.setattr("wakeful.client.connection.ANSWER_SECONDS", 3)
+    async with connect(temporal, task_queue=h.client.task_queue, worker_timeout=2) as wakeful:
+        asking = asyncio.create_task((chat := wakeful.chat(h.chat().id)).ask("Hi"))
+        await hold.until_reached()
+        waiting = asyncio.create_task(chat.wait_until_idle())
+        await asyncio.wait([asking], timeout=5)
+        hold.release()
+        assert (await asking).text == (await waiting).last_reply.text == "At last."
+
+
+async def test_a_record_is_read_by_its_key(run):
+    records = (await run(agent)).client.records
+    await records.write({("shelf", "a"): {"units": 3}, ("floor", "b"): 1})
+    assert [await records.get("shelf", key) for key in "ab"] == [{"units": 3}, None]
 
 
 async def test_with_no_worker_asks_past_ten_in_flight_say_so_too(temporal):

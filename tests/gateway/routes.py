@@ -2,7 +2,7 @@
 
 # A valid request for each route that names a chat. A new route fails those tests until it is listed.
 READS = ["", "/transcript", "/timeline", "/events", "/replies/{prompt_id}", "/acts", "/settings", "/standing"]
-READS += ["/files", "/files/{sha256}"]
+READS += ["/files", "/files/{sha256}", "/branches"]
 CONTROLS = {
     "/remind": {"key": "k", "content": "x"},
     "/withdraw": {"prompt_id": "secret"},
@@ -16,6 +16,9 @@ CONTROLS = {
     "/answer": {"id": "q", "content": "Yes"},
     "/decide": {"call_id": "c", "approve": True},
     "/rewind": {"turn": 0},
+    "/switch_branch": {"number": 1},
+    "/steer_queued": {"prompt_ids": ["secret"]},
+    "/hand_off": {"agent": "a"},
     "/configure": {},
     "/close": {},
     "/steer": {"prompt_id": "secret"},

@@ -187,3 +187,28 @@ async def test_only_without_authentication_may_every_field_be_set_by_default(ser
         assert (await chat.http.post("/v1/chats", json=start)).status_code == status
         if status == 202:
             await chat.status_where(lambda status: status["agent"] == "scout")
+
+
+async def test_a_caller_hands_off_only_to_the_agents_that_the_settings_allow(serve):
+    for settings, allowed in [({}, []), ({"handoff_agents": ["scout"]}, ["scout"])]:
+        _, g = await serve(auth=True, **settings)
+        await (chat := HttpChat(g.http("ada"))).ask("Hello")
+        for agent in ("strict", "scout"):
+            response = await chat.post("hand_off", agent=agent)
+            assert response.status_code == (204 if agent in allowed else 403)
+        await chat.ask("Who is there?")
+        assert (await chat.read())["agent"] == (allowed or ["clerk"])[0]
+
+
+async def test_branches_and_approvals_are_named_as_the_caller_knows_them(serve):
+    _, g = await serve(auth=True)
+    await (chat := HttpChat(g.http("ada"))).ask("One")
+    await chat.do("rewind", turn=0)
+    await chat.ask("Other")
+    assert [each["preview"] for each in await chat.read("branches")] == ["Echo: One", "Echo: Other"]
+    assert (await chat.post("switch_branch", number=3)).status_code in (400, 422)
+    await chat.do("switch_branch", number=1)
+    await chat.do("send", content='call refund {"amount": 5}')
+    [approval] = (await chat.status_where(lambda status: status["approvals"]))["approvals"]
+    assert approval["chat_id"] == chat.id
+    assert [each["is_current"] for each in await chat.read("branches")] == [True, False]

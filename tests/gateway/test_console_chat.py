@@ -186,3 +186,18 @@ async def test_old_endings_and_links_show_with_no_events_and_only_what_works_is_
     await expect(page.get_by_role("button", name="Fork from here")).to_have_count(0)
     await fork.delete()
     await expect(page.locator("main")).to_have_text(re.compile("This chat has been deleted.$"))
+
+
+async def test_a_branch_that_a_rewind_has_left_can_be_switched_to(serve, page):
+    h, g = await serve()
+    await (chat := h.chat()).ask("<b>one</b>")
+    await visit(page, g, chat)
+    await expect(page.locator(".bubble")).to_have_text(["<b>one</b>"])
+    await chat.rewind(0)
+    await chat.ask("other")
+    await expect(page.locator(".bubble")).to_have_text(["other"])
+    await expect(page.locator(".details")).to_contain_text("Echo: <b>one</b>")
+    await press(page, "Switch to branch 1")
+    await press(page, "Switch")
+    await expect(page.locator(".bubble")).to_have_text(["<b>one</b>"])
+    await expect(page.get_by_role("button", name="Switch to branch 2")).to_be_visible()

@@ -78,7 +78,9 @@ async def refusal(http, path, content, headers=JSON):
 
 async def test_every_route_refuses_wide_json_in_any_encoding(http):
     dice = random.Random(0)
-    paths = [path.replace("{chat_id}", "a") for path in http.posts if path != "/sign-in"]
+    # A webhook's body is not parsed before its signature is checked.
+    public = ("/sign-in", "/v1/hooks/{name}")
+    paths = [path.replace("{chat_id}", "a") for path in http.posts if path not in public]
     assert "/v1/chats/a/send" in paths
     for path in [*paths, "/a2a/rest/message:send"]:
         body = f'{{"content":"Hi","properties":{wide(dice, limits.JSON_VALUES)}}}'

@@ -191,7 +191,7 @@ async def test_bad_grants_and_an_absent_provider_are_refused_in_words(site, serv
     assert re.match(r"503 The identity provider does not answer", await refusal(g, CODE))
 
     _, plain = await serve(auth=True)
-    assert (await plain.http().get("/sign-in")).json() == {"provider": None}
+    assert (await plain.http().get("/sign-in")).json() == {"provider": None, "by_application": False}
     assert re.match(r"404 .*WAKEFUL_OIDC_CLIENT_ID", await refusal(plain, CODE))
 
 

@@ -218,3 +218,14 @@ async def test_steers_gates_delegations_forks_and_typed_replies_are_asked_again_
         boss, h.client, chats=chat.id, last=1, checks=[], model=[ModelError("auth", "No key.")]
     )
     assert (down.passed, down.turns[0].failures) == (False, ["outcome: No key."])
+
+
+async def test_a_turn_that_was_handed_off_is_asked_again_of_its_first_agent(start_harness):
+    def script(request):
+        return call("hand_off", agent="billing") if request.system.startswith("Route") else request.system[:4]
+
+    triage = Agent("triage", instructions="Route.", handoffs=[Agent("billing", instructions="Bill.")])
+    h = await start_harness(triage, model=script)
+    await (chat := h.chat()).ask("A refund, please.")
+    [turn] = (await compare(triage, h.client, chats=[chat.id], model=script)).turns
+    assert ([each.tool for each in turn.after.calls], turn.after.text) == (["hand_off"], "Bill")

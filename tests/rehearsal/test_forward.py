@@ -31,6 +31,7 @@ from wakeful.agents import (
 )
 from wakeful.client import ChatNotFound, InvalidInput
 from wakeful.models import ModelResponse
+from wakeful.protocol import Usage
 from wakeful.rehearsal import Unfinished, rehearse
 from wakeful.rehearsal.guard import MISSING
 from wakeful.skills import alarms, memory, messaging
@@ -348,3 +349,15 @@ async def test_the_copy_reads_an_ended_delegation_whole_enters_deps_once_and_has
     assert (h.model.requests[1].container, {each.container for each in model.requests}) == ("live", {None})
     assert made(report) == [("delegate", "ran"), ("refund", "missing")]
     assert {turn.outcome for turn in report.turns} == {"completed"}
+
+
+async def test_the_cap_stops_an_engine_too():
+    @safe_to_rehearse
+    async def engine(ctx, turn):
+        ctx.count("own", Usage(input_tokens=1, cost=1))
+        ctx.set_alarm(in_seconds=60)
+        return "Spent."
+
+    with pytest.raises(Unfinished, match=r"cap of \$2 is spent") as raised:
+        await rehearse(Agent("a", engine=engine), duration="1d", prompt="Go.", max_cost=2)
+    assert raised.value.report.cost == 2

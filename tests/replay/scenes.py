@@ -75,6 +75,18 @@ class Stage:
             ctx.enqueue("From a tool.")
             ctx.end_turn("Ended by a tool.")
 
+        async def detach(ctx: ToolContext) -> str:
+            ctx.detach()
+            return await hold(ctx)
+
+        async def engine(ctx, turn):
+            ctx.write("From an engine.")
+            ctx.hand_off("desk")
+
+        def down(turn):
+            if not self.gate("hook").is_set():
+                raise ConnectionError
+
         def after_turn(ctx, turn):
             ctx.state["turns"] = turn.number
             if turn.number == 1:
@@ -118,6 +130,14 @@ class Stage:
                 on_attention=lambda attention: None,
             ),
             Agent("peer", skills=[messaging(["peer-*"]), tasks(["peer-*"]), agreements(["peer-*"])]),
+            Agent(
+                "desk",
+                tools=[tool(hold, idempotent=True), tool(detach, background=True, background_threshold=60)],
+                skills=[Skill("down", on_reply=down)],
+                handoffs=[Agent("engine", engine=engine)],
+                live_context={"order": lambda number: {"number": number}},
+                on_reply=lambda turn: None,
+            ),
         ]
 
     def gate(self, key):
@@ -239,6 +259,26 @@ class Stage:
         await chat.close()
         self.gate(chat.id).set()
 
+    async def composed(self, h):
+        chat = h.chat("composed", agent="desk", context={"order": 17})
+        await chat.ask(do(("hand_off", {"agent": "engine"})))
+        await chat.hand_off("nobody")
+        await chat.ask(do("detach"))
+        await chat.send(do("hold"))
+        await event_where(chat, "tool_progress", lambda event: event.tool == "hold")
+        ids = [await chat.send(text) for text in ("One.", "Two.")]
+        await chat.steer_queued(*ids)
+        await status_where(chat, lambda status: len(status.steering) == 2)
+        self.gate(chat.id).set()
+        await chat.reply(ids[1])
+        await chat.wait_until_idle()
+        self.gate("hook").set()
+        await chat.reply(await chat.send("Edited.", after_turn=1))
+        await chat.switch_branch(1)
+        await chat.hand_off("main")
+        await chat.ask("Back again.")
+        await chat.close()
+
     async def rollover(self, h):
         """A run ends with a backlog, an alarm, an approval, two jobs and a turn in hand."""
         chat = h.chat("rollover")
@@ -265,7 +305,14 @@ class Stage:
         ours, theirs = Agreements(h.client, party=buyer.id), Agreements(h.client, party=seller.id)
         deal = await ours.propose(seller.id, "Ten a day.", standing=True)
         await theirs.counter(deal.id, "Nine a day.")
-        await ours.approve(deal.id)
+        await ours.approve(deal.id, claim=2)
+        await (third := h.chat("peer-c", agent="peer")).ask("Hello.")
+        await ours.share(deal.id, third.id)
+        await Agreements(h.client, party=third.id).follow(deal.id)
+        link = await ours.open_link("Who reviews?", audience=["peer-*"])
+        await theirs.claim(link.id)
+        await ours.approve(link.id, claim=1)
+        await ours.revoke(link.id)
         assigner = Tasks(h.client, party=buyer.id)
         done, orphan = [
             await assigner.assign(seller.id, each, agreement=deal.id) for each in ("One.", "Two.")
@@ -324,6 +371,7 @@ class Stage:
             self.jobs,
             self.hooks,
             self.hand_over,
+            self.composed,
             self.rollover,
             self.peers,
             self.gateway,

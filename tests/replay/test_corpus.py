@@ -79,7 +79,7 @@ def test_every_workflow_type_is_recorded(events):
 
 def test_every_signal_update_and_activity_is_recorded(events):
     signals = {event.workflow_execution_signaled_event_attributes.signal_name for event in events}
-    assert {*SIGNALS, jobs.JOB_ENDED, jobs.JOB_APPROVALS, "act"} <= signals
+    assert {*SIGNALS, jobs.JOB_ENDED, jobs.JOB_APPROVALS, jobs.DETACH, "act"} <= signals
     accepted = (event.workflow_execution_update_accepted_event_attributes for event in events)
     assert {"ask", "act"} <= {each.accepted_request.input.name for each in accepted}
     activities = {event.activity_task_scheduled_event_attributes.activity_type.name for event in events}

@@ -76,3 +76,8 @@ def test_bad_options_are_refused():
         memory(max_chars=0)
     with pytest.raises(ValueError, match='"chat" or "caller"'):
         memory(scope="user")
+
+
+async def test_the_tools_description_can_be_set(run, api):
+    await (await run(Agent("a", skills=[memory(description="Keep only sizes.")]))).chat().ask("Hello")
+    assert api.requests[0]["tools"][0]["description"] == "Keep only sizes."

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from wakeful import capabilities
 from wakeful.capabilities.a2a import task_rows, webhook_rows
 from wakeful.capabilities.bulk import rows as bulk_rows
+from wakeful.capabilities.caller_mcp import rows as mcp_rows
 from wakeful.protocol import Actor
 from wakeful.store.sql.keys import Keys, new_key
 from wakeful.store.sql.tables import chats
@@ -41,6 +42,8 @@ async def test_their_tables_are_rekeyed_copied_and_deleted_without_the_gateway(o
         webhook_rows.put(tx.connection, task, "k", {"token": "heron"})
         webhook_rows.signing_key(tx.connection, "heron")
         bulk_rows.create(tx.connection, "b", "notify", Actor(id="heron"), "heron", select(chats.c.id))
+        mcp_rows.add(tx.connection, "ann", mcp_rows.Saved(name="heron", url="http://127.0.0.1/mcp"))
+        mcp_rows.swap_login(tx.connection, "ann", "k", None, "heron", None)
 
     old, new, target = new_key(), new_key(), f"sqlite:///{tmp_path}/copy.db"
     await (w := await opened(url, keys=Keys.parse(old))).change("a", fill)
@@ -50,4 +53,9 @@ async def test_their_tables_are_rekeyed_copied_and_deleted_without_the_gateway(o
     assert await (await asyncio.create_subprocess_exec(*command)).wait() == 0
     assert await rows(await opened(target, keys=Keys.parse(new))) == before
     left = await rows(await opened(url, keys=Keys.parse(new)))
-    assert [name for name in left if left[name]] == ["a2a_keys", "bulk_actions"]
+    assert sorted(name for name in left if left[name]) == [
+        "a2a_keys",
+        "bulk_actions",
+        "mcp_logins",
+        "mcp_servers",
+    ]

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import func, select
 
 from wakeful.admin.contents import TABLES
-from wakeful.store.chat import blobs, skill_state, work
+from wakeful.store.chat import blobs, reading, skill_state, work
 from wakeful.store.chat.blobs import Blob
 from wakeful.store.errors import CursorError
 from wakeful.store.events import event_log
@@ -55,9 +55,10 @@ async def test_forks_keep_what_they_inherited_until_the_last_goes(w):
     await w.delete("late")
     assert await w.texts("later") == [pointer, "heron two", "heron three"]
     assert len(await w.find("later", "heron")) == 3
-    assert await w.store.read(lambda c: blobs.get(c, None, kept.id)) == {"result": "long"}
+    oldest = (await w.store.read(lambda c: list(reading.lineage(c, "later"))))[-1]
+    assert await w.store.read(lambda c: blobs.get(c, oldest, kept.id)) == {"result": "long"}
     with pytest.raises(KeyError):
-        await w.store.read(lambda c: blobs.get(c, None, private.id))
+        await w.store.read(lambda c: blobs.get(c, oldest, private.id))
     listed = await w.store.read(lambda c: finding.page(c, limit=9, delegations=True))
     assert {chat.id for chat in listed} == {"early", "later"}
 

@@ -16,9 +16,9 @@ it is `echo`. An item is an `HttpError`, one part, a list of parts or `Answer(*p
                                                                    hold.release(), await hold.until_closed()
 
 `requests` holds the accepted bodies and `refusals` the reasons for the rest, which take no item from
-the script. A script that runs out or raises is a refusal too. `connections` counts TCP connections. For
-benchmarks, `validate=False` skips the rules, `record=False` keeps no bodies and `unstreamed=True` also
-answers requests that do not stream, as Wakeful's always do.
+the script. A script that runs out or raises is a refusal too. `headers` has each request's, and
+`connections` counts TCP connections. For benchmarks, `validate=False` skips the rules, `record=False` keeps
+no bodies and `unstreamed=True` also answers requests that do not stream, as Wakeful's always do.
 
 With `api.cache = PromptCache()`, usage follows the rules of the prompt cache, and `api.cache.bills` has each
 request's bill (see api_cache.py). Without it, all input is plain.
@@ -115,6 +115,7 @@ class Api:
         self.record = record
         self.unstreamed = unstreamed
         self.requests = []
+        self.headers = []
         self.refusals = []
         self.cache = None
         self.gone = set()
@@ -178,6 +179,8 @@ class Api:
 
     def _answer(self, path, headers, raw):
         """An `HttpError`, the events to stream, or a whole message."""
+        if self.record:
+            self.headers.append(headers)
         if self.key not in (
             headers.get("x-api-key"),
             headers.get("authorization", "").removeprefix("Bearer "),

@@ -37,6 +37,7 @@ GIVEN = {
     "Bulk",
     "Chat",
     "Context",
+    "EngineContext",
     "Harness",
     "Inbound",
     "NoOutput",
@@ -140,6 +141,7 @@ def surface(wakeful):
         controls.Answer,
         controls.Decision,
         controls.Dismiss,
+        controls.HandOff,
         controls.Remind,
         controls.Rewind,
     ):

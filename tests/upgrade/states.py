@@ -29,6 +29,11 @@ def script(deployment):
     return answer
 
 
+def shown(items, *, but):
+    """Without a field that the old release left empty."""
+    return [each.model_dump(exclude={but}) for each in items]
+
+
 async def status_where(chat, condition):
     """Asks seldom, since dozens of chats share one worker."""
     while not condition(status := await chat.status()):
@@ -109,7 +114,7 @@ class Scene:
         yield
         await event_where(self.chat, "turn_ended", lambda event: event.turn == 2)
         self.heard_once = "Ring the carrier."
-        assert (await self.chat.status()).alarms == yearly
+        assert shown((await self.chat.status()).alarms, but="tz") == shown(yearly, but="tz")
 
     async def paused(self):
         await self.chat.pause()
@@ -182,7 +187,7 @@ class Scene:
     async def approval(self):
         approval = await self._until_approval("call refund")
         yield
-        assert (await self.chat.status()).approvals == [approval]
+        assert shown((await self.chat.status()).approvals, but="chat_id") == shown([approval], but="chat_id")
         await self.chat.decide(approval.call_id, True)
         assert (await self.chat.reply("call")).text == "Result: refund done"
         assert self.starts("refund") == ["new"]

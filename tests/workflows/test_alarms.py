@@ -109,7 +109,15 @@ async def test_a_monitor_runs_for_thirty_days_and_speaks_only_with_news(run):
     monitor = Agent("monitor", tools=[check], on_reply=turns.append, limits=Limits(max_self_wakes=None))
     h = await run(monitor, lambda body: use("check"), skipping=True)
     chat = h.chat()
-    await chat.set_alarm(every=timedelta(days=1), until=await h.now() + timedelta(days=30, hours=1))
+    end = await h.now() + timedelta(days=30, hours=1)
+    await chat.set_alarm(every=timedelta(days=1), until=end)
+    await chat.set_alarm(id="noon", cron="0 12 1 1 *", tz="Asia/Tokyo")
+    shown = (await status_where(chat, lambda status: len(status.alarms) == 2)).alarms
+    assert {(each.tz, each.until) for each in shown if each.every or each.tz} == {
+        (None, end),
+        ("Asia/Tokyo", None),
+    }
+    await chat.cancel_alarm("noon")
     await chat.wait_for("sleeping")
     await h.advance(timedelta(days=32))
     await until(lambda: len({turn.key for turn in turns}) == 30)

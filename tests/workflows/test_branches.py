@@ -9,8 +9,9 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from tests.support.agents import Gate, echo, said, whole
 from tests.support.api import use
-from tests.support.waiting import status_where, until
+from tests.support.waiting import status_where, stored_events, until
 from wakeful.agents import Agent
+from wakeful.client import ChatNotFound, InvalidInput
 from wakeful.skills import alarms
 
 NO_ROLLOVER = {"rollover_events": 1000, "rest_rollover_events": 1000}
@@ -194,3 +195,43 @@ async def test_a_prompt_after_an_earlier_turn_rewinds_once_however_often_it_is_s
     for _ in range(2):
         assert (await chat.reply(await chat.send("Lost", after_turn=99))).error.kind == "bad_rewind"
         await chat.close()
+
+
+async def branches(chat):
+    return [(each.after_turn, each.last_turn, each.is_current) for each in await chat.branches()]
+
+
+async def test_branches_are_listed_named_and_switched_across_a_crash_and_rollovers(run):
+    h, chat = await three_turns(run, skipping=True, settings={"rollover_events": 1})
+    assert await branches(chat) == [(0, 3, True)]
+    await chat.rewind(1)
+    h.crash_at("in_step")
+    await chat.ask("other")
+    assert await branches(chat) == [(0, 3, False), (1, 4, True)]
+    assert [each.preview for each in await chat.branches()] == ["three", "other"]
+
+    for number in (1, 2, 1):
+        await chat.switch_branch(number)
+    await chat.ask("four")
+    assert await prompts(chat) == ["one", "two", "three", "four"]
+    await chat.rewind(0)
+    await chat.ask("afresh")
+    await chat.switch_branch(2)
+    await chat.ask("more")
+    assert await prompts(chat) == ["one", "other", "more"]
+    assert await branches(chat) == [(0, 5, False), (1, 7, True), (0, 6, False)]
+    for kind in ("turn_started", "turn_ended"):
+        assert [each.branch for each in await stored_events(chat, kind)] == [1, 1, 1, 2, 1, 3, 2]
+    with pytest.raises(InvalidInput, match="The chat has: 1, 2, 3"):
+        await chat.switch_branch(4)
+    with pytest.raises(ChatNotFound):
+        await h.chat().branches()
+
+
+async def test_a_forks_branches_are_its_own(run):
+    h, source = await three_turns(run)
+    await (fork := h.chat(fork_from=source.id)).ask("a")
+    await fork.rewind(0)
+    await fork.ask("b")
+    assert await branches(fork) == [(0, 1, False), (0, 2, True)]
+    assert await branches(source) == [(0, 3, True)]

@@ -177,7 +177,8 @@ def _receive_signed(chat: ChatState, name: str, value: Any, by: Actor, now: date
         count = chat.outbox.counts.get(type)
         return None if count == before.get(type) else chat.outbox.events[f"{type}:{count}"]
 
-    if emitted("input_rejected") or name not in SIGNALS:
+    # Of several queued prompts, some may be steered and others not.
+    if name not in SIGNALS or (emitted("input_rejected") and not (name == "steer" and emitted("controlled"))):
         return
     if name not in ("prompt", "steer", "notify") or (name == "steer" and prompts.queued_ids(chat, value)):
         acts.record(chat, name, value, by)

@@ -45,6 +45,8 @@ def start_step(chat: ChatState, now: datetime) -> StepRequest:
     assert turn is not None
     # A step that a rollover has interrupted goes on as it began. One that a cap held up has not begun.
     if turn.handed_off and turn.stop is None and (turn.step is None or turn.hold):
+        if turn.ref.step > 0:
+            turn.ref.began_with = turn.ref.began_with or turn.settings
         turn.handed_off, turn.settings = False, chat.policy.settings
         turn.ref.setup = turn.ref.fallback = None
     if turn.step is None:

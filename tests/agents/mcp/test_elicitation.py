@@ -18,6 +18,7 @@ from wakeful.agents.mcp.elicitation import Elicitations
 from wakeful.agents.mcp.failures import Failure, Fate
 from wakeful.agents.mcp.forms import Caller, filled
 from wakeful.agents.mcp.link import Link
+from wakeful.agents.mcp.redaction import Redactor
 from wakeful.protocol.jobs import AskLive
 from wakeful.skills import questions
 
@@ -113,7 +114,7 @@ async def test_a_credential_among_the_options_is_not_shown(host, monkeypatch):
 
     monkeypatch.setattr(pool, "Asker", lambda ctx: SimpleNamespace(ask=ask))
     server = McpServer(host.url, name="air", bearer="sesame-0123456789")
-    caller = pool._caller(SimpleNamespace(chat_id="chat"), "air", server)
+    caller = pool._caller(SimpleNamespace(chat_id="chat"), "air", Redactor(server))
     form = {"properties": {"key": {"enum": ["use sesame-0123456789", "none"]}}}
     assert await filled(caller, "Use sesame-0123456789?", form) == {"key": "use sesame-0123456789"}
     assert "sesame" not in str(shown)

@@ -174,3 +174,12 @@ async def test_every_provider_s_key_is_masked(run, monkeypatch):
 
     chat = (await run(Agent("a", tools=[leak]))).chat()
     assert (await chat.ask("call leak")).text == "Result:" + " [secret]" * 5
+
+
+@pytest.mark.parametrize("prefix", VENDORS)
+async def test_each_provider_sends_a_requests_tags(run, vendors, prefix):
+    [server] = vendors(prefix)
+    chat = (await run(Agent("a", model=server.id), model=None, settings={"tag_requests": True})).chat()
+    server.script = ["Hello."]
+    await chat.ask("Hello")
+    assert (server.headers[-1]["X-Wakeful-Chat"], server.headers[-1]["X-Wakeful-Step"]) == (chat.id, "1")

@@ -66,7 +66,7 @@ async def test_each_change_wakes_the_other_party_and_approval_starts_the_provide
     id = json.loads(made.text)["id"]
     await team.hears("team-b", "agreement")
     shown = json.loads((await team.do("team-b", "get_agreement", id=id)).text)
-    assert shown["allowed_acts"] == ["approve", "reject", "counter", "attach", "revoke"]
+    assert shown["allowed_acts"] == ["approve", "reject", "counter", "attach", "share", "revoke"]
     brief = await team.do("team-b", "read_attachment", id=id, attachment_id=shown["attachments"][0]["id"])
     assert brief.content[0]["source"]["data"] == "Blue."
 
@@ -82,7 +82,7 @@ async def test_an_illegal_act_is_an_error_that_names_the_allowed_ones(team):
     made = await team.agreements("team-a").propose("team-b", "Secret terms.")
     own = await team.do("team-a", "approve_agreement", id=made.id)
     assert own.is_error
-    assert "Allowed acts: attach, revoke." in own.text
+    assert "Allowed acts: attach, share, revoke." in own.text
     for tool in ("approve_agreement", "claim_agreement", "get_agreement"):
         stranger = await team.do("team-c", tool, id=made.id)
         assert stranger.is_error

@@ -34,9 +34,10 @@ async def test_a_person_agrees_on_terms_and_assigns_tasks_from_the_terminal(shop
     (brief := tmp_path / "brief.txt").write_text("Oak.")
     made = await cli("agreements", "propose", chat, "Chairs \x1b[2J", "--standing", "--attach", str(brief))
     id = made.split()[0]
-    assert "Allowed acts: attach, revoke." in await cli("agreements", "approve", id, code=1)
+    assert "Allowed acts: attach, share, revoke." in await cli("agreements", "approve", id, code=1)
     await cli("agreements", "counter", id, "Stools \x1b[2J", "--as", chat)
-    assert await cli("agreements", "approve", id) == f"{id} is approved.\n"
+    assert "now at claim 2" in await cli("agreements", "approve", id, "--claim", "1", code=1)
+    assert await cli("agreements", "approve", id, "--claim", "2") == f"{id} is approved.\n"
     shown = await cli("agreements", "show", id)
     assert "Stools \\x1b[2J" in shown
     assert "brief.txt" in shown
