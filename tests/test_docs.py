@@ -23,7 +23,7 @@ from wakeful.testing.binaries import temporal_cli
 from wakeful.testing.processes import free_port
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 # What serves until stopped, would call another host or is a benchmark only has its arguments parsed here.
 # scripts/dev and scripts/test are only looked for: one is this test's `wakeful dev`, and the other runs it.
@@ -57,8 +57,9 @@ class Block:
 
 
 BLOCKS = [
-    Block(f"{page.stem.replace('-', '_')}_{index}", *found)
+    Block(f"{'guide_' * (page.parent.name == 'guides')}{page.stem.replace('-', '_')}_{index}", *found)
     for page in PAGES
+    if page.name != "tutorial.md"  # Its steps build on each other, so tests/test_tutorial.py runs them.
     for index, found in enumerate(
         re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
     )
