@@ -61,13 +61,15 @@ def build_worker(
     model: Model | None = None,
     **options: Any,
 ) -> Worker:
-    """A worker for these agents and their delegates. It opens the store and `deps` when it is run.
+    """Build a Temporal worker for these agents and their delegates.
+
+    It opens the store and the agents' `deps` when it is run.
 
     Args:
-        task_queue: In place of `WAKEFUL_TASK_QUEUE`.
-        db: In place of `WAKEFUL_DB`.
-        model: In place of every agent's own.
-        options: For `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
+        task_queue: The task queue to serve, in place of `WAKEFUL_TASK_QUEUE`.
+        db: The store's URL, in place of `WAKEFUL_DB`.
+        model: A model that answers for every agent, in place of its own.
+        options: Arguments for `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
     """
     settings = Settings.load(task_queue=task_queue, db=db)
     served = [agents] if isinstance(agents, Agent) else agents

@@ -22,12 +22,17 @@ OWN = "agent"
 
 @dataclass(frozen=True, kw_only=True)
 class Compaction:
+    """When a long chat's older entries are replaced by a summary, and how many stay as they are."""
+
     threshold: int = 120_000
-    """Tokens in a request, past which older entries become a summary. A small context window lowers it."""
+    """The size of a request, in tokens, past which a summary is made. A small context window lowers it."""
     keep: int = 20_000
-    """Tokens of the latest entries that stay word for word. A small context window lowers it too."""
+    """How many tokens of the latest entries stay word for word.
+
+    It is at most half of `threshold`, and a small context window lowers it too.
+    """
     instructions: str = ""
-    """Added to what the model is told when it writes the summary."""
+    """Text added to what the model is told when it writes the summary."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.keep <= self.threshold / 2 or self.threshold <= 0:
@@ -36,48 +41,73 @@ class Compaction:
 
 @dataclass(frozen=True, eq=False)
 class Agent:
+    """What a chat's model is told, and what it can do. A worker serves it to any number of chats."""
+
     name: str
+    """The name by which chats and other agents choose it."""
     _: KW_ONLY
     instructions: str | Hook = ""
+    """The system prompt, or a function that returns it as each turn begins."""
     description: str = ""
-    """What it is good for, as an agent that can delegate to it is told."""
+    """What the agent is good for. Agents that can delegate to it read this."""
     model: str | Model | None = None
-    """By default, `WAKEFUL_MODEL`."""
+    """A model's id, or a `Model`. By default it comes from `WAKEFUL_MODEL`."""
     fallback_model: str | Model | None = None
-    """Takes over for the rest of a turn in which `model` keeps failing."""
+    """The model that takes over for the rest of a turn in which `model` keeps failing."""
     allowed_models: Sequence[str] | None = None
-    """The ids that a chat may choose. None allows any."""
+    """The ids of the models that a chat may choose. None allows any of the providers that the agent uses."""
     prices: Mapping[str, Price] = field(default_factory=dict[str, Price])
-    """By a model's id, in place of the listed price, or for a model that has none."""
+    """Prices by a model's id, in place of the listed price, or for a model that has none."""
     tools: Sequence[Tool | Callable[..., Any]] = ()
+    """The tools that the model can call. A plain function is made into one with the default options."""
     skills: Sequence[Skill] = ()
     delegates: Sequence["Agent | RemoteAgent | str"] = ()
+    """The agents, or their names, to which the model may give a task to do in a chat of their own."""
     handoffs: Sequence["Agent | str"] = ()
-    """The agents that its model may give the chat to."""
+    """The agents, or their names, to which the model may give the whole chat."""
     mcp_servers: McpServers = ()
+    """The MCP servers whose tools the model can call.
+
+    Each is an `McpServer`, a URL, an `mcpServers` file, or a function that returns those, and may take the
+    `Context`.
+    """
     live_context: Mapping[str, Hook] = field(default_factory=dict[str, Hook])
-    """By a name in a chat's `context`: a function that turns what is bound there into its current value."""
+    """Functions that keep a chat's `context` current, by the name of an item in it.
+
+    Each is given the `Context` and what is bound under that name, and returns the value that the model sees.
+    """
     engine: Engine | None = None
-    """Produces each turn, in place of Wakeful's steps and calls."""
+    """An async function of an `EngineContext` and a `TurnInput` that produces each turn.
+
+    It takes the place of Wakeful's steps and calls, so the agent can have no `tools` or `mcp_servers`.
+    """
     deps: AbstractAsyncContextManager[Any] | Callable[[], AbstractAsyncContextManager[Any]] | None = None
-    """Entered once for each worker. Tools and hooks get its value as `ctx.deps`."""
+    """An async context manager, or a function that returns one, for what tools and hooks share.
+
+    Each worker enters it once. Its value is `ctx.deps`.
+    """
 
     gate: Hook | None = None
+    """A hook that is given each `Prompt` before the model sees it.
+
+    It returns None to let the prompt pass or new content to rewrite it, or raises `Blocked`.
+    """
     on_reply: Hook | None = None
-    """Given each ended `Turn`, in order and at least once. It is retried until it returns."""
+    """A hook that is given each ended `Turn`, in order and at least once. It is retried until it returns."""
     on_approval: Hook | None = None
-    """Given each `Approval` that begins to wait, in the same way."""
+    """A hook that is given each `Approval` that begins to wait, in order and at least once."""
     on_attention: Hook | None = None
-    """Given each `Attention` that a chat raises, in the same way."""
+    """A hook that is given each `Attention` that a chat raises, in order and at least once."""
 
     background: bool = False
-    """Whether tools that do not say are background tools."""
+    """The default for tools that do not set `background` themselves."""
     background_threshold: float = 1
     """Seconds that the chat waits for a background call before the model gets a job id."""
     server_tool_search: bool = False
     """Leave the search for deferred tools to Anthropic's API, which keeps the prompt cache as they load."""
     limits: Limits = field(default_factory=Limits)
     compaction: Compaction | None = field(default_factory=Compaction)
+    """When a long chat is summarised. None turns compaction off."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and 0 < len(self.name.strip()) <= limits.NAME_CHARS):  # pyright: ignore[reportUnnecessaryIsInstance]

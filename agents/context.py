@@ -48,34 +48,45 @@ def new_job_id(name: str) -> str:
 
 
 class Context(Generic[Deps]):
-    """Given to hooks. Its methods that are not async record effects.
+    """What a hook or tool can see of its chat, and what it can ask the chat to do.
 
-    An effect takes hold once, after the hook or tool has returned, and not at all if it raises.
+    Methods such as `set_alarm`, `delegate` and `end_turn` record effects. An effect takes hold once, after
+    the hook or tool has returned, and not at all if it raises.
     """
 
     def __init__(self, unit: UnitOfWork, skill: str = "") -> None:
         self._unit = unit
         self._skill = skill
         self.state = SkillState(unit, skill)
+        """This skill's durable JSON values, by key.
+
+        Read them with `await get(key, default)` or `await items(prefix)`, and write with `set(key, value)`,
+        where None deletes. A change is saved with the result of the call or hook, so once or not at all.
+        """
 
     @property
     def chat_id(self) -> str:
+        """The id of the chat."""
         return self._unit.chat_id
 
     @property
     def agent(self) -> str:
+        """The name of the chat's agent."""
         return self._unit.agent_name
 
     @property
     def deps(self) -> Deps:
+        """The value of the agent's `deps`, which all chats on this worker share."""
         return self._unit.deps
 
     @property
     def caller(self) -> JsonValue:
+        """Whom the chat belongs to, as given when it was started, or None. The model does not see it."""
         return deepcopy(self._unit.settings.caller)
 
     @property
     def metadata(self) -> Json:
+        """A copy of the chat's `metadata` setting. The model does not see it."""
         return deepcopy(self._unit.settings.metadata or {})
 
     @property
@@ -90,7 +101,7 @@ class Context(Generic[Deps]):
 
     @property
     def skills(self) -> "list[Skill]":
-        """Those that are on in this chat."""
+        """The skills that are on in this chat."""
         return self._unit.skills[1:]  # The first stands for the agent itself.
 
     @property
@@ -115,7 +126,10 @@ class Context(Generic[Deps]):
 
     @property
     def now(self) -> datetime:
-        """The workflow's time as it asked for this work, which skips in tests."""
+        """The workflow's time when it asked for this work.
+
+        Unlike the system clock, it skips ahead in tests.
+        """
         return self._unit.now
 
     @property
@@ -129,6 +143,7 @@ class Context(Generic[Deps]):
         return self._unit.client
 
     async def status(self) -> Status:
+        """Query the chat's status. It does not yet show the effects that this call or hook has recorded."""
         return await self.client.chat(self.chat_id).status()
 
     async def entries(self) -> list[Entry]:
@@ -136,7 +151,10 @@ class Context(Generic[Deps]):
         return await self._unit.turn_entries()
 
     async def search(self, query: str, *, across_chats: bool = False, limit: int = 10) -> list[Entry]:
-        """Earlier entries by full text, best first: this chat's, or those of all its caller's chats."""
+        """Search earlier entries by full text, and return the best first.
+
+        With `across_chats`, it searches all the chats of this chat's caller.
+        """
         return await self._unit.search(query, across_chats=across_chats, limit=limit)
 
     async def model(
@@ -147,7 +165,10 @@ class Context(Generic[Deps]):
         model: str | None = None,
         output_schema: Json | None = None,
     ) -> ModelResponse:
-        """Ask the agent's model one question, outside the transcript and on the chat's budget."""
+        """Ask the agent's model one question, outside the transcript and on the chat's budget.
+
+        `model` is the id of another model to ask, and `output_schema` is a JSON Schema for the answer.
+        """
         request = ModelRequest(
             messages=[
                 {"role": "user", "content": await self._unit.for_model(to_prompt(content, {}).content)}
@@ -170,9 +191,11 @@ class Context(Generic[Deps]):
         )
 
     def set_alarm(self, **fields: Unpack[AlarmFields]) -> str:
-        """Wake the chat at one time (`at`, `in_seconds`) or repeatedly (`every`, `cron`). Returns the id.
+        """Wake the chat later, and return the alarm's id.
 
-        `tz` is by default the chat's.
+        Give one of `at` or `in_seconds` to wake it once, or `every` or `cron` to repeat, with an optional
+        `until`. The model is told `message`. An alarm with the same `id` is replaced. `tz` is by default the
+        chat's.
         """
         fields["tz"] = fields.get("tz") or self._unit.settings.tz
         alarm = to_alarm(self._unit.masked(fields))
@@ -180,10 +203,14 @@ class Context(Generic[Deps]):
         return str(alarm.id)
 
     def cancel_alarm(self, alarm_id: str) -> None:
+        """Cancel one of the chat's alarms."""
         self._unit.add(effects.CancelAlarm(id=_id(alarm_id)))
 
     def delegate(self, agent: str, task: Content) -> str:
-        """Have an agent work on a task in a chat of its own. Returns the job's id, which is that chat's."""
+        """Have the named agent work on a task in a chat of its own, and return the job's id.
+
+        That is also the new chat's id. Raises `WakefulError` at the agent's `max_depth`.
+        """
         unit = self._unit
         if unit.depth >= unit.limits.max_depth:
             raise WakefulError(
@@ -214,9 +241,11 @@ class Context(Generic[Deps]):
         timeout: float | timedelta | None = None,
         quiet: bool = False,
     ) -> str:
-        """Ask a person, as a job whose result is the answer. Returns the job's id.
+        """Ask a person a question, as a job whose result is the answer, and return the job's id.
 
-        `quiet` raises no attention. It is for a question that a program answers, so give it a timeout.
+        `options` are answers to offer. `timeout` is seconds or a timedelta, and by default the question never
+        expires. `quiet` raises no attention: it is for a question that a program answers, so give it a
+        timeout.
         """
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         offered = [options] if isinstance(options, str) else list(options)
@@ -230,6 +259,7 @@ class Context(Generic[Deps]):
         return job.id
 
     def cancel_job(self, job_id: str) -> None:
+        """Cancel one of the chat's running jobs."""
         self._unit.add(effects.CancelJob(id=_id(job_id)))
 
     def enqueue(self, content: Content, *, properties: Json | None = None) -> str:
@@ -240,7 +270,7 @@ class Context(Generic[Deps]):
         return id
 
     def remind(self, key: str, content: Content) -> None:
-        """Send something with the next step, in place of any reminder with that key."""
+        """Show the model this content at the next step, in place of any waiting reminder with that key."""
         self._unit.add(
             effects.RemindEffect(
                 key=_id(key), prompt=self._unit.stash_prompt(self._prompt(content, {}).wire())
@@ -248,13 +278,13 @@ class Context(Generic[Deps]):
         )
 
     def configure(self, **settings: Unpack[SettingFields]) -> None:
-        """Change the chat's settings from the next turn on."""
+        """Change the chat's settings from the next turn on. It takes those of `Chat.configure`."""
         self._unit.add(
             effects.ConfigureEffect(change=self._unit.stash(self._unit.masked(to_change(settings))))
         )
 
     def hand_off(self, agent: str) -> None:
-        """Give the chat to another of the worker's agents, whose the next step is."""
+        """Give the chat to another of the worker's agents, by name. That agent takes the next step."""
         self._unit.check_agent(agent)
         self._unit.add(effects.HandOffEffect(agent=agent))
 
@@ -268,7 +298,7 @@ class Context(Generic[Deps]):
 
 
 class ToolContext(Context[Deps]):
-    """Given to a tool whose first parameter has this type."""
+    """The `Context` of one call. A tool gets it by having a parameter of this type."""
 
     def __init__(
         self,
@@ -284,10 +314,14 @@ class ToolContext(Context[Deps]):
     ) -> None:
         super().__init__(unit, skill)
         self.call_id = call_id
+        """The id that the model gave this call."""
         self.idempotency_key = key
-        """The same for every attempt of this call, and for no other call."""
+        """A key that is the same for every attempt of this call, and for no other call."""
         self.cancelled = threading.Event()
-        """Set on an abort or a timeout. A sync tool can check it; an async one is cancelled."""
+        """An event that is set on an abort or a timeout, for a sync tool to check.
+
+        An async tool is cancelled.
+        """
         self._background = background
         self._timeout = timeout
         self._report = report
@@ -298,7 +332,10 @@ class ToolContext(Context[Deps]):
         self._report(clip(scrub(str(message)), limits.NOTE_BYTES))
 
     def detach(self) -> None:
-        """In a background tool: go on as a job now, and not only at its `background_threshold`."""
+        """Make this call a job now, without waiting for its `background_threshold`.
+
+        Raises `WakefulError` unless the tool is a background tool.
+        """
         if not self._background:
             raise WakefulError("Only a background tool can detach. Give it background=True.")
         self._detach()
@@ -308,9 +345,10 @@ class ToolContext(Context[Deps]):
         return self._unit.share(name, data.encode() if isinstance(data, str) else bytes(data))
 
     def wait(self, job_ids: Sequence[str] | None = None, *, timeout: float | timedelta | None = None) -> None:
-        """Hold this call's result until those jobs, or all the chat's, have ended, and add theirs to it.
+        """Hold this call's result until the given jobs have ended, and add their results to it.
 
-        The tool itself returns at once, so the wait costs no worker anything.
+        With no ids it waits for all the chat's jobs. `timeout` is seconds or a timedelta. This method returns
+        at once and the chat does the waiting, so it costs no worker anything. A background tool cannot wait.
         """
         if self._background:
             raise RuntimeError("A background tool cannot wait for jobs. Give it background=False.")

@@ -15,24 +15,28 @@ from .unit_of_work import UnitOfWork
 
 @dataclass(frozen=True, kw_only=True)
 class TurnInput:
-    """The turn as a model would get it, in the shape of Anthropic's Messages API."""
+    """What an engine is given: the turn as a model would get it, in the shape of Anthropic's Messages API."""
 
     content: list[Block]
     """The turn's own prompts, files, alarms and jobs' results. What the system says is in tags."""
     history: list[Message]
-    """The transcript before it, with a summary in place of what no longer fits."""
+    """The transcript before this turn, with a summary in place of what no longer fits."""
     system: str
     """The instructions of the agent, its skills and the chat, with the chat's context."""
     output_schema: Json | None = None
+    """The JSON Schema that the answer must fit, if the prompt gave one."""
 
     @property
     def text(self) -> str:
-        """`content`, without its files."""
+        """The text of `content`, without its files."""
         return text_of(self.content, "\n")
 
 
 class EngineContext(Context[Deps]):
-    """Its effects and changes of state are saved with the answer, and not at all if the engine raises."""
+    """The `Context` that an engine is given, with ways to stream its answer and report its usage.
+
+    Its effects and changes of state are saved with the answer, and not at all if the engine raises.
+    """
 
     def __init__(
         self,
@@ -45,10 +49,14 @@ class EngineContext(Context[Deps]):
     ) -> None:
         super().__init__(unit, skill)
         self.idempotency_key = idempotency_key
-        """The same after a crash, and in a retry, unless it is an alarm that fires again."""
+        """A key for this turn's work, which stays the same after a crash and in a retry.
+
+        An alarm that fires again gets a new one.
+        """
         self._on_delta, self._on_usage = on_delta, on_usage
 
     def end_turn(self, text: str | None = None) -> None:
+        """Raise `WakefulError`, since an engine ends its turn by returning."""
         raise WakefulError("An engine ends its turn by returning. Return the answer.")
 
     def write(self, text: str) -> None:
@@ -60,7 +68,10 @@ class EngineContext(Context[Deps]):
         self._on_delta("thinking", text)
 
     def count(self, model: str, usage: Usage) -> None:
-        """Put tokens in the ledger, at the model's price unless `usage.cost` is set."""
+        """Record in the ledger the tokens that the engine spent on the model with this id.
+
+        They cost that model's price, unless `usage.cost` is set.
+        """
         self._on_usage(model, usage)
 
 

@@ -15,10 +15,12 @@ class Folder(Protocol):
     """
 
     async def list(self) -> Mapping[str, PathInfo]:
-        """Every file, folder and link, as of now, with this call's own changes."""
+        """List every file, folder and link by its path, with this call's own changes."""
         ...
 
-    async def read(self, path: str) -> bytes: ...
+    async def read(self, path: str) -> bytes:
+        """Return a file's bytes. Raises `WakefulError` if there is no file at that path."""
+        ...
 
     async def write(self, path: str, data: bytes | str) -> None:
         """Make or replace a file, with any folders that it needs. Text is written as UTF-8."""
@@ -29,14 +31,18 @@ class Folder(Protocol):
         ...
 
     async def copy_to(self, directory: Path, paths: Mapping[str, PathInfo | None]) -> None:
-        """Make these paths of a directory on disk as `list` gave them. None removes one."""
+        """Write the given paths into a directory on disk.
+
+        `paths` has each one's `PathInfo`, as `list` gave it, or None to remove that path from the directory.
+        """
         ...
 
     async def copy_from(
         self, directory: Path, paths: Mapping[str, PathInfo | None]
     ) -> dict[str, PathInfo | None]:
-        """Take over the changes in a directory on disk, and return them. `paths` has how each was before.
+        """Take into the folder the changes that were made in a directory on disk, and return them.
 
-        A link is kept as a link. A pipe, a socket or a device is never opened, and counts as missing.
+        `paths` names the paths to look at, each with how it was before, or None if it was missing. A link is
+        kept as a link. A pipe, a socket or a device is never opened, and counts as missing.
         """
         ...

@@ -7,24 +7,39 @@ from ..protocol.limits import HORIZON
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """The bounds on what an agent's chats can spend.
+
+    A chat's own setting of the same name, where there is one, takes the place of the agent's.
+    """
+
     max_steps: int = 50
-    """In one turn. A chat's own `max_steps` goes before it, as do its `max_self_wakes` and `max_tokens`."""
+    """The most steps in one turn. Past it, the turn fails."""
     max_self_wakes: int | None = 25
+    """How many times a chat may wake itself between two prompts from a person. None is no limit."""
     max_tokens: int | None = None
+    """The most tokens that a chat and its delegations may spend, cached ones too. Past it, turns fail."""
     max_cost_per_day: float | None = None
-    """Dollars, for a chat and its delegations. Past it, the chat waits for the next day."""
+    """The dollars that a chat and its delegations may spend in a day.
+
+    Past it, the chat waits for the next day.
+    """
     max_caller_cost_per_day: float | None = None
-    """Dollars, for all the chats of one caller."""
+    """The dollars that all the chats of one caller may spend in a day.
+
+    Past it, they wait for the next day.
+    """
     max_depth: int = 3
     """How many levels of delegation there may be below the root chat."""
     max_fan_out: int = 20
-    """Delegations of one chat at once."""
+    """How many delegations one chat may have running at once."""
     max_delegations: int = 200
-    """In a whole tree, from one prompt or alarm of its root to the next."""
+    """How many delegations a tree of chats may start, from one prompt or alarm of its root to the next."""
     model_attempts: int = 8
+    """How many times a step tries its request before the turn fails. It is at most 30."""
     hook_timeout: float = 30
+    """The seconds that a hook may take."""
     max_self_wakes_per_day: int | None = None
-    """In place of `max_self_wakes`: a budget that renews at midnight in the chat's zone."""
+    """A budget of self-wakes that renews at midnight in the chat's zone, in place of `max_self_wakes`."""
     retry_for: float = 86_400
     """For how many seconds work that nobody waits for is tried again, while it fails for a passing cause."""
 

@@ -10,7 +10,7 @@ _MARK = "__safe_to_rehearse__"
 
 
 def safe_to_rehearse(function: F, /) -> F:
-    """Marks a hook as changing nothing outside its chat, so that a rehearsal runs it."""
+    """Mark a hook or an engine as changing nothing outside its chat, so that a rehearsal runs it."""
     if not inspect.isfunction(cast(object, function)):
         raise TypeError(
             "@safe_to_rehearse goes directly above a def. For a tool, use @tool(safe_to_rehearse=True)."

@@ -24,19 +24,20 @@ from .unit_of_work import UnitOfWork
 
 @dataclass(frozen=True, eq=False)
 class RemoteAgent:
-    """For `Agent(delegates=[...])`. `url` is where its agent card is published, with or without the path."""
+    """An agent on another server, reached over A2A, for `Agent(delegates=[...])`."""
 
     name: str
     url: str
+    """Where its agent card is published, with or without the card's own path."""
     _: KW_ONLY
     description: str = ""
-    """What it is good for, as an agent that can delegate to it is told."""
+    """What the agent is good for. Agents that can delegate to it read this."""
     token: str | Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
     """A bearer token, or a function that is called for one before each request."""
     timeout: float | timedelta = timedelta(days=1)
-    """How long a task may take before it is cancelled."""
+    """How long a task may take before it is cancelled, in seconds or as a timedelta."""
     safe_to_rehearse: bool = False
-    """Its tasks change nothing, so a rehearsal really sends them."""
+    """Whether its tasks change nothing, so that a rehearsal really sends them."""
 
     def __post_init__(self) -> None:
         url = urlsplit(self.url.strip())

@@ -30,71 +30,115 @@ class Blocked(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Erasure:
-    """A caller who is being erased. Their chats have ended, and can still be read."""
+    """What an `on_erase` hook is told of a caller who is being erased.
+
+    The caller's chats have ended, and can still be read.
+    """
 
     caller: JsonValue
-    """Their id."""
+    """The caller's id."""
     chat_ids: list[str]
+    """The ids of the caller's chats."""
     delete_histories: Callable[[str], Awaitable[None]] = field(repr=False)
-    """Given the id of a workflow of the skill's own. Ends it, and deletes its runs and their children."""
+    """An async function that ends one of the skill's own workflows, by id, and deletes its history.
+
+    It deletes every run, and their children too.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Skill:
+    """A named bundle of instructions, tools and hooks, with durable state of its own.
+
+    A hook is a sync or async function. It takes its subject, if it has one, and before that a `Context`, if
+    it wants one. A field of the type `Hooks` also takes a list of them, which run in order.
+    """
+
     name: str
     _: KW_ONLY
     instructions: str | Hook = ""
-    """Added to the system prompt. A function is called as each turn begins."""
+    """Text added to the system prompt, or a function that returns it as each turn begins."""
     tools: Sequence[Tool | Callable[..., Any]] = ()
     enabled: bool = True
-    """Whether it is on in a chat that does not list its `skills`."""
+    """Whether the skill is on in a chat that does not list its `skills`."""
 
     gate: Hook | None = None
-    """Given a `Prompt`. Returns None to let it pass or new content to rewrite it, or raises `Blocked`."""
+    """A hook that is given each `Prompt` before the model sees it.
+
+    It returns None to let the prompt pass or new content to rewrite it, or raises `Blocked`.
+    """
     before_step: Hook | None = None
-    """Text that it returns is shown to the model as a note."""
+    """A hook that runs before each step. Text that it returns is shown to the model as a note."""
     add_tools: Hook | None = None
-    """Returns further tools for this turn. It is called again for each call of one, and must agree."""
+    """A hook that returns further tools for this turn.
+
+    It runs again for each call of one of them, and must return the same tools.
+    """
     allow_tools: Hook | None = None
-    """Given the names of all tools as a turn begins. Returns those that the turn may use, or None for all."""
+    """A hook that is given the names of all tools as a turn begins.
+
+    It returns those that the turn may use, or None for all.
+    """
     after_turn: Hooks | None = None
-    """Given the `Turn`, before the next begins."""
+    """Hooks that are given each ended `Turn`, before the next begins."""
     on_job_end: Hooks | None = None
-    """Given a `JobResult`, between turns."""
+    """Hooks that are given each ended job's `JobResult`, between turns."""
     on_idle: Hooks | None = None
-    """Called when a turn leaves the chat with no queue and no jobs."""
+    """Hooks that run when a turn leaves the chat with no queue and no jobs."""
     on_compact: Hooks | None = None
-    """Given the entries that a summary displaces."""
+    """Hooks that are given the entries that a summary displaces."""
     on_close: Hooks | None = None
-    """Called when the chat is closed, to clean up."""
+    """Hooks that run when the chat is closed, to clean up."""
     on_reply: Hook | None = None
-    """As an agent's, and so are the next two. They are called whether or not the skill is on."""
+    """A hook like `Agent.on_reply`. It runs whether or not the skill is on."""
     on_approval: Hook | None = None
+    """A hook like `Agent.on_approval`. It runs whether or not the skill is on."""
     on_attention: Hook | None = None
+    """A hook like `Agent.on_attention`. It runs whether or not the skill is on."""
     on_erase: Hooks | None = None
-    """Given an `Erasure`, and no `Context`. Text that it returns is reported as what remains."""
+    """Hooks that remove the skill's own data when a caller is erased.
+
+    Each is given an `Erasure`, and no `Context`. Text that it returns is reported as what remains.
+    """
     on_prune: Hooks | None = None
-    """Given the time before which closed chats are no longer kept, and no `Context`."""
+    """Hooks that remove the skill's own old data when the store is pruned.
+
+    Each is given the time before which closed chats are no longer kept, and no `Context`.
+    """
 
     settings: Mapping[str, str] = field(default_factory=dict[str, str])
-    """The environment variables that it needs, each with what it is for."""
+    """The environment variables that the skill needs, each with what it is for.
+
+    `ctx.settings` has their values.
+    """
     secrets: Mapping[str, str] = field(default_factory=dict[str, str])
-    """The same, for values that are masked wherever they would be stored."""
+    """Environment variables like `settings`, whose values are masked wherever they would be stored."""
 
     scope: Literal["chat", "caller"] = "chat"
-    """Whose `ctx.state` is. A chat with no caller has its own either way."""
+    """Whether each chat has its own `ctx.state`, or a caller's chats share one.
+
+    A chat with no caller has its own either way.
+    """
     version: int = 1
+    """The version of the skill's state. Raise it when the state's shape changes, and give `migrate`."""
     migrate: Callable[[dict[str, Any], int], Any] | None = None
-    """Given the whole state and its older version. Returns the state for this version."""
+    """A function that is given the whole state and its older version, and returns the state for `version`."""
 
     directory: Path | None = None
-    """Files of its own on the worker's disk, such as scripts. A workspace shows them to its commands."""
+    """A folder of the skill's own files on the worker's disk, such as scripts.
+
+    A workspace shows them to its commands.
+    """
     lifespan: Callable[[], AbstractAsyncContextManager[object]] | None = None
-    """Entered as a worker starts, and left as it stops. If it raises, the worker does not start."""
+    """A function that returns an async context manager, which a worker enters as it starts.
+
+    The worker leaves it as it stops. If it raises, the worker does not start.
+    """
 
     workflows: Sequence[type] = ()
-    """Temporal workflows of its own, which a worker that has the skill serves too."""
+    """The skill's own Temporal workflows, which a worker that has the skill serves too."""
     activities: Sequence[Callable[..., Any]] = ()
+    """The skill's own Temporal activities, which a worker that has the skill serves too."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]{1,64}", self.name):

@@ -33,6 +33,8 @@ def temporal_tool(
 
     The call waits for the result, for as long as it takes. With `background=True` it waits one second,
     and the result comes later. An activity is tried once, or three times if it is `idempotent`.
+
+    `task_queue` is where it runs, by default the chat's. The other options are those of `@tool`.
     """
     kind, type_name, function = _definition(target)
     if task_queue is not None and policy.get("safe_to_rehearse"):

@@ -35,17 +35,23 @@ class ToolError(Exception):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tool:
-    """Something that the model can call. Make one with `@tool`, or with `Tool.from_schema`."""
+    """Something that the model can call. Make one with `@tool`, or with `Tool.from_schema`.
+
+    The fields from `idempotent` to `safe_to_rehearse` hold the options of the same names that `tool`
+    describes.
+    """
 
     name: str
     description: str
     input_schema: Json = field(repr=False)
+    """The JSON Schema of its arguments."""
     handler: Handler = field(repr=False)
+    """The async function that runs a call. It takes the `ToolContext` and the validated arguments."""
     parse: Callable[[Json], dict[str, Any]] = field(repr=False)
-    """Turns the model's arguments into the handler's, or raises ValueError."""
+    """A function that turns the model's arguments into the handler's, or raises `ValueError`."""
     idempotent: bool = False
     background: bool | None = None
-    """None leaves it to the agent."""
+    """Whether a slow call becomes a job. None leaves it to the agent's `background`."""
     background_threshold: timedelta | None = None
     in_order: bool = False
     approval: Approval = False
@@ -56,7 +62,7 @@ class Tool:
     retry: RetryPolicy | None = None
     safe_to_rehearse: bool = False
     starts_jobs: bool = False
-    """It can leave a job running, so its agent needs the tools that wait for and cancel jobs."""
+    """Whether it can leave a job running, so that its agent needs the tools that wait for and cancel jobs."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"[a-zA-Z0-9_-]{{1,{NAME_CHARS}}}", self.name):
@@ -73,7 +79,10 @@ class Tool:
     def from_schema(
         name: str, description: str, input_schema: Json, handler: Handler, **policy: Unpack[Policy]
     ) -> "Tool":
-        """A tool with no Python signature: `handler(ctx, arguments)` gets what fits the JSON Schema."""
+        """Make a tool from a JSON Schema, with no Python signature.
+
+        `handler(ctx, arguments)` gets arguments that fit the schema. The options are those of `@tool`.
+        """
         from .schemas import checker  # jsonschema is slow to import, and most agents never need it.
 
         return Tool(
@@ -210,25 +219,24 @@ def tool(
     description: str | None = None,
     **policy: Unpack[Policy],
 ) -> Any:
-    """Makes a tool of a sync or async function, whose signature and docstring give the schema.
+    """Make a tool of a sync or async function, whose signature and docstring give the schema.
 
-    A parameter typed `ToolContext` is hidden from the model.
+    A parameter typed `ToolContext` is hidden from the model. Durations are seconds or a timedelta.
 
-    Args:
-        name: What the model calls it, if not the function's name.
-        description: What the model reads, if not the docstring.
-        idempotent: Running it twice is safe, so it is retried after a failure or a crash.
-        background: A slow call becomes a job, and the chat goes on.
-        background_threshold: How long the chat waits for a background call, in place of the agent's time.
-        in_order: A step's calls of such tools run one at a time, in the order that the model gave.
-        approval: A person must allow each call; or a function of any of the arguments, by name, that
-            says whether this call needs it.
-        approval_timeout: How long an approval may stay unanswered.
-        needs_approver: Only an approver may allow it, and never the chat's own caller.
-        deferred: The model sees it only after searching for it.
-        timeout: How long one call may take.
-        retry: Temporal's retry policy, for an idempotent tool.
-        safe_to_rehearse: It changes nothing outside its chat, so a rehearsal really runs it.
+    - `name`: What the model calls it, if not the function's name.
+    - `description`: What the model reads, if not the docstring.
+    - `idempotent`: Running it twice is safe, so it is retried after a failure or a crash.
+    - `background`: A slow call becomes a job, and the chat goes on.
+    - `background_threshold`: How long the chat waits for a background call, in place of the agent's time.
+    - `in_order`: A step's calls of such tools run one at a time, in the order that the model gave.
+    - `approval`: A person must allow each call; or a function of any of the arguments, by name, that says
+      whether this call needs it.
+    - `approval_timeout`: How long an approval may stay unanswered before the call is denied.
+    - `needs_approver`: Only an approver may allow it, and never the chat's own caller.
+    - `deferred`: The model sees it only after searching for it.
+    - `timeout`: How long one call may take. By default 10 minutes, or 24 hours in the background.
+    - `retry`: Temporal's retry policy, for an idempotent tool. By default it has three attempts.
+    - `safe_to_rehearse`: It changes nothing outside its chat, so a rehearsal really runs it.
     """
 
     def define(function: Callable[..., Any]) -> FunctionTool[..., Any]:

@@ -17,7 +17,12 @@ def attachment(
     media_type: str | None = None,
     title: str | None = None,
 ) -> Block:
-    """Any file, from a path or bytes, as a block for a prompt or a tool's result. `title` is its name."""
+    """Make a content block of any file, from a path or bytes, for a prompt or a tool's result.
+
+    `title` is the file's name, by default the path's. Its type is read from its bytes, and `media_type`
+    counts only where they do not show an image or a PDF. Raises `InvalidInput` if the file cannot be read, is
+    empty or is over 30 MB.
+    """
     by_suffix = None
     if isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)

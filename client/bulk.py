@@ -25,13 +25,16 @@ _POLL_SECONDS = 0.2
 
 
 class Bulk:
-    """Get it from `Wakeful.bulk`. An action runs on Temporal, and so outlasts this process."""
+    """Actions on every chat that meets a filter, from `Wakeful.bulk`.
+
+    An action runs on Temporal, and so outlasts this process. The filter is that of `Wakeful.chats`.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     async def count(self, **filter: Unpack[FilterFields]) -> int:
-        """How many chats an action would be for."""
+        """Count the chats that an action with this filter would reach."""
         from ..store.search import finding
 
         store = await store_for(self._connection, which := to_filter(filter, BulkFilter))
@@ -51,7 +54,7 @@ class Bulk:
 
         Args:
             text: What `notify` sends.
-            id: A repeat with the same id begins nothing new.
+            id: The action's id. A repeat with the same id begins nothing new.
             by: Who is recorded in each chat's acts.
             at_most: Refuse if more chats than this meet the filter, such as the count that a person saw.
         """
@@ -85,6 +88,7 @@ class Bulk:
         return found
 
     async def progress(self, id: str) -> BulkProgress:
+        """Return how far an action has come. Raises `InvalidInput` if there is none with this id."""
         if (found := await self._stored(id)).state != "running" or await self._is_running(id):
             return found
         # Its workflow has ended just now, or else was terminated or never began.
@@ -92,7 +96,7 @@ class Bulk:
         return found.model_copy(update={"state": "stopped"}) if found.state == "running" else found
 
     async def wait(self, id: str) -> BulkProgress:
-        """Its progress, once it has ended."""
+        """Wait until an action has ended, and return its progress."""
 
         async def ended() -> BulkProgress:
             while (found := await self.progress(id)).state == "running":  # noqa: ASYNC110 - the store has it
@@ -102,7 +106,7 @@ class Bulk:
         return await self._connection.served(ended())
 
     async def stop(self, id: str) -> None:
-        """Leave out the chats that it has not reached. Those that it is at still get the action."""
+        """Stop an action before the chats that it has not reached. Those that it is at still get it."""
         await self._stored(id)
         with suppress(ChatNotFound), calling_temporal(id):
             workflow = _workflow_id((await self._connection.store()).id, id)

@@ -52,7 +52,10 @@ _MOST_ACTS = 1_000
 
 
 class Chat:
-    """Get one from `Wakeful.chat`. It holds no state, so any number of processes can share a chat."""
+    """A handle on one chat, from `Wakeful.chat`.
+
+    It holds no state, so any number of processes can share a chat.
+    """
 
     def __init__(self, connection: Connection, id: str, start: StartFields) -> None:
         with checking("chat id"):
@@ -72,7 +75,7 @@ class Chat:
         return f"Chat({self.id!r})"
 
     def by(self, who: str | Actor | None) -> "Chat":
-        """The same chat, with all that is done through this handle recorded in `acts` as done by `who`."""
+        """Return a handle on the same chat that records, in `acts`, all that it does as done by `who`."""
         signed = copy.copy(self)
         with checking("actor"):
             signed._by = None if who is None else Actor.model_validate(who)
@@ -81,9 +84,10 @@ class Chat:
     async def send(
         self, content: Content, *, after_turn: int | None = None, **fields: Unpack[PromptFields]
     ) -> str:
-        """Queue a prompt, starting the chat if need be. Returns its id once Temporal has it.
+        """Queue a prompt, starting the chat if need be, and return its id once Temporal has it.
 
-        `after_turn` first rewinds the chat to the end of that turn, as for an edited message.
+        `id`, `sender`, `properties` and `output_schema` are the fields of `Prompt`. `after_turn` first
+        rewinds the chat to the end of that turn, as for an edited message.
         """
         if after_turn is None:
             return await self._prompt("prompt", content, fields)
@@ -94,7 +98,10 @@ class Chat:
         return id
 
     async def steer(self, content: Content | None = None, **fields: Unpack[PromptFields]) -> str:
-        """Join the running turn before its next step. With only `id`, a queued prompt does so."""
+        """Send a prompt that joins the running turn before its next step, and return its id.
+
+        With only `id` and no content, the queued prompt with that id joins the turn.
+        """
         if content is None and (id := fields.get("id")):
             await self._signal("steer", {"id": id})
             return id
@@ -107,7 +114,10 @@ class Chat:
         await self._signal("steer", ids.wire())
 
     async def notify(self, content: Content, **fields: Unpack[PromptFields]) -> str:
-        """Like `steer`, for news from a system and not from a person."""
+        """Send news from a system, not from a person, and return its id.
+
+        It joins a running turn as `steer` does.
+        """
         return await self._prompt("notify", content, fields)
 
     @overload
@@ -121,7 +131,11 @@ class Chat:
     async def ask(
         self, content: Content, *, output: type[Any] | None = None, **fields: Unpack[PromptFields]
     ) -> Any:
-        """Queue a prompt and wait for its reply or, with `output`, for a validated object of that type."""
+        """Queue a prompt and wait for its `Reply`, however long that takes.
+
+        With `output`, it returns a validated object of that type instead, or raises `NoOutput`. The other
+        keywords are the fields of `Prompt`.
+        """
         adapter = None if output is None else TypeAdapter(output)
         if adapter is not None:
             fields["output_schema"] = adapter.json_schema()
@@ -143,13 +157,14 @@ class Chat:
         return await self._reply(prompt_id, None)
 
     async def remind(self, key: str, content: Content) -> None:
-        """Have something sent with the next step, in place of any reminder with that key."""
+        """Show the model this content at the next step, in place of any waiting reminder with that key."""
         _, prompt = await self._outgoing(content, {})
         with checking("reminder"):
             remind = Remind(key=key, content=prompt["content"])
         await self._signal("remind", remind.wire(), start=True)
 
     async def withdraw(self, prompt_id: str) -> None:
+        """Take a prompt out of the queue, so that it never runs. Its outcome is `withdrawn`."""
         await self._signal("withdraw", prompt_id)
 
     async def abort(
@@ -169,6 +184,7 @@ class Chat:
         await self._signal("abort", abort.wire())
 
     async def pause(self) -> None:
+        """Hold the chat before its next step, until `resume`. Running calls go on, and input still queues."""
         await self._signal("pause", start=True)
 
     async def resume(self) -> None:
@@ -191,12 +207,18 @@ class Chat:
         )
 
     async def set_alarm(self, **fields: Unpack[AlarmFields]) -> str:
-        """Wake the chat at one time (`at`, `in_seconds`) or repeatedly (`every`, `cron`). Returns the id."""
+        """Wake the chat later, and return the alarm's id.
+
+        Give one of `at` or `in_seconds` to wake it once, or `every` or `cron` to repeat, with an optional
+        `until`. The model is told `message`. An alarm with the same `id` is replaced. `tz` is the IANA zone
+        of `cron`, by default UTC, and of a time with no offset.
+        """
         alarm = to_alarm(fields)
         await self._signal("set_alarm", alarm.wire(), start=True)
         return str(alarm.id)
 
     async def cancel_alarm(self, alarm_id: str) -> None:
+        """Cancel one of the chat's alarms."""
         await self._signal("cancel_alarm", alarm_id)
 
     async def decide(
@@ -210,10 +232,14 @@ class Chat:
         approver: bool = False,
         wait: Seconds = 0,
     ) -> Receipt:
-        """Answer an approval. `arguments` replaces the call's own.
+        """Approve or deny a call that waits for approval.
 
-        `approver` is your word that `by` is one, for a tool that requires it.
-        With `wait`, the receipt says which decision stands, if a worker tells in that time.
+        Args:
+            arguments: Arguments for the call, in place of those that the model gave.
+            by: The id of whoever decides.
+            approver: Your word that `by` is an approver, for a tool that needs one.
+            wait: How long to wait for a worker to say which decision stands, in seconds or as a timedelta.
+                If none does in that time, the receipt is `pending`.
         """
         fields = {"call_id": call_id, "approve": approve, "reason": reason, "arguments": arguments}
         fields |= {"by": self._by.id if self._by else by, "approver": approver or None}
@@ -230,7 +256,11 @@ class Chat:
     async def answer(
         self, question_id: str, content: str, *, by: str | None = None, wait: Seconds = 30
     ) -> Receipt:
-        """Answer a question. The receipt says which answer stands, if a worker tells within `wait`."""
+        """Answer a question that the chat has asked.
+
+        `by` is the id of whoever answers. The receipt says which answer stands, or is `pending` if no worker
+        says so within `wait`, which is seconds or a timedelta.
+        """
         by = self._by.id if self._by else by
         with checking("answer"):
             answer = Answer.model_validate(bounded({"id": question_id, "content": content, "by": by}))
@@ -248,7 +278,10 @@ class Chat:
         await self._signal("rewind", rewind.wire())
 
     async def branches(self) -> list[Branch]:
-        """The lines of turns that rewinds have made, oldest first. A chat that was never rewound has one."""
+        """List the lines of turns that rewinds have made, oldest first.
+
+        A chat that was never rewound has one.
+        """
         from ..store.chat import branches
         from ..store.chat.transaction import read_row
 
@@ -269,13 +302,19 @@ class Chat:
         await self.rewind(known[number].last_turn)
 
     async def hand_off(self, agent: str) -> None:
-        """Give the chat to another agent, whose the next step is. All else of the chat stays."""
+        """Give the chat to another agent, by name, which takes the next step. All else of the chat stays."""
         with checking("handoff"):
             hand_off = HandOff(agent=agent)
         await self._signal("hand_off", hand_off.wire(), start=await self.exists())
 
     async def configure(self, **settings: Unpack[SettingFields]) -> None:
-        """Change settings from the next turn on."""
+        """Change the chat's settings from the next turn on. One that is left out keeps its value.
+
+        `model` is a model's id, `instructions` is added to the agent's own, and `skills` names those that are
+        on. `context` is documents or JSON that the model sees, merged by name, where None removes one.
+        `metadata` is for tools and hooks. `idle_timeout` closes a chat that has had nothing pending for that
+        long. `tz` is an IANA zone. The `max_` settings take the place of the agent's `Limits`.
+        """
         change = to_change(settings)
         with checking("settings"):
             within_payload(change)
@@ -306,7 +345,10 @@ class Chat:
         await store.database.write(lambda connection: delete_chat(connection, self.id))
 
     async def exists(self) -> bool:
-        """Whether it has been started, and not deleted. A closed one exists: its next prompt resumes it."""
+        """Whether the chat has been started, and not deleted.
+
+        A closed one exists: its next prompt resumes it.
+        """
         from ..store.chat import listing
 
         with suppress(ChatNotFound), calling_temporal(self.id):
@@ -317,10 +359,15 @@ class Chat:
         return await store.read(lambda connection: listing.one(connection, self.id)) is not None
 
     async def status(self) -> Status:
+        """Ask a worker what the chat is doing and what it waits for."""
         return await status_of(self._connection, self.id)
 
     async def wait_for(self, *states: State, timeout: Seconds | None = None) -> Status:
-        """Wait until the chat is in one of these states. Raises TimeoutError, naming the state it is in."""
+        """Wait until the chat is in one of these states, and return its status.
+
+        Raises `TimeoutError` after `timeout`, which is seconds or a timedelta, and `ChatNotFound` if the chat
+        closes first.
+        """
         if not states or not set(states) <= set(get_args(State)):
             raise InvalidInput(f"Give one or more of the states {', '.join(get_args(State))}.")
         status, changes = None, Changes(self._connection, self.id)
@@ -344,7 +391,10 @@ class Chat:
         return await self.wait_for("idle", "sleeping", "closed", timeout=timeout)
 
     async def events(self, after: int | None = None, *, live: bool = True) -> AsyncGenerator[Event]:
-        """The stored events after a cursor, and then, if `live`, new ones for as long as they are read."""
+        """Yield the stored events after the cursor `after` and then, if `live`, new ones as they come.
+
+        Raises `CursorError` if the cursor has been pruned, or is not this chat's.
+        """
         store = await self._connection.store_of(self.id)
         async with aclosing(store.feed.follow(self.id, after, live=live)) as events:
             async for event in events:
@@ -360,9 +410,10 @@ class Chat:
     async def transcript(
         self, *, turn: int | None = None, before: str | None = None, limit: int | None = None
     ) -> list[Entry]:
-        """Entries, oldest first: the last `limit` before the entry `before`, or up to the end of `turn`.
+        """Read the transcript's entries, oldest first.
 
-        A turn that a rewind has left behind is read by its number too.
+        `limit` keeps only the last so many. `before` stops short of the entry with that id, and `turn` stops
+        at the end of that turn, even one that a rewind has left behind.
         """
         from ..store.chat import reading
 
@@ -374,14 +425,14 @@ class Chat:
         return entries
 
     async def files(self) -> list[File]:
-        """What the transcript has of attached and shared files, oldest first."""
+        """List the files in the transcript that were attached or shared, oldest first."""
         from ..store.chat import reading
 
         store = await self._connection.store_of(self.id)
         return await store.read(lambda connection: reading.files_in(connection, self.id))
 
     async def download(self, file: File | str) -> bytes:
-        """A file's bytes. Give the `File`, its `sha256`, or a name, for the latest of that name."""
+        """Return a file's bytes. Give the `File`, its `sha256`, or a name, for the latest of that name."""
         from ..store.chat import reading
 
         if isinstance(file, str) and not re.fullmatch(SHA256, file):

@@ -61,10 +61,12 @@ class _Keyless(DefaultPayloadConverter):
 
 
 def data_converter(base: DataConverter = DataConverter.default, *, keys: str | None = None) -> DataConverter:
-    """For a Temporal client of your own: `base`, encrypting payloads and failures if there are keys.
+    """Return `base`, made to encrypt payloads and failures, for a Temporal client of your own.
+
+    With no keys it encrypts nothing. A `base` that has a codec already is returned as it is.
 
     Args:
-        keys: In place of `WAKEFUL_ENCRYPTION_KEYS`.
+        keys: The keys, in place of `WAKEFUL_ENCRYPTION_KEYS`.
     """
     return converter_for(Settings.load(encryption_keys=keys).keyring(), base)
 

@@ -36,6 +36,7 @@ class NoOutput(WakefulError):
     def __init__(self, message: str, reply: Reply) -> None:
         super().__init__(message)
         self.reply = reply
+        """The prompt's reply, with its outcome and any error."""
 
 
 def is_not_running(error: RPCError) -> bool:

@@ -9,7 +9,10 @@ CLIENT: ContextVar[Wakeful] = ContextVar("wakeful_client")
 
 
 def activity_client() -> Wakeful:
-    """In an activity of your own, what `ctx.client` is in a tool."""
+    """Return the worker's own client, in an activity of yours. It is what `ctx.client` is in a tool.
+
+    Raises `WakefulError` anywhere but in an activity on a Wakeful worker.
+    """
     if (client := CLIENT.get(None)) is None:
         raise WakefulError("activity_client() works only in an activity on a Wakeful worker. Use connect().")
     return client

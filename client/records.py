@@ -25,7 +25,7 @@ class Records:
         return await store.read(lambda connection: records.read(connection, folder, after, limit))
 
     async def get(self, folder: str, key: str) -> Any:
-        """One value, or None."""
+        """Return the value of one key, or None if it has none."""
         from ..capabilities import records
 
         store = await self._connection.store()

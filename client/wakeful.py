@@ -31,29 +31,39 @@ _MOST_LISTED = 1_000
 
 
 class Wakeful:
-    """Get one from `connect`."""
+    """The client, which reaches every chat on a task queue. Get one from `connect`."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     @property
     def temporal(self) -> Client:
+        """The Temporal client that this one uses."""
         return self._connection.temporal
 
     @property
     def task_queue(self) -> str:
+        """The task queue on which this client starts chats."""
         return self._connection.settings.task_queue
 
     @property
     def records(self) -> Records:
+        """JSON values in the store, by folder and key, which chats, workflows and scripts share."""
         return Records(self._connection)
 
     @property
     def bulk(self) -> Bulk:
+        """Actions, such as a retry or a pause, on every chat that meets a filter."""
         return Bulk(self._connection)
 
     def chat(self, id: str, **start: Unpack[StartFields]) -> Chat:
-        """A handle, with no I/O. The fields count only if a message through it starts the chat."""
+        """Return a handle on the chat with this id, with no I/O.
+
+        The keywords count only if a message through the handle starts the chat. They are the settings of
+        `Chat.configure`, and four more: `agent` is the agent's name, `prompt` is the first prompt, `caller`
+        is whom the chat belongs to, and `fork_from` is the chat whose transcript it begins with, as an id or
+        as `{"chat": id, "turn": number}`.
+        """
         return Chat(self._connection, id, start)
 
     async def chats(
@@ -65,10 +75,14 @@ class Wakeful:
         order: Order = "created",
         **filter: Unpack[FilterFields],
     ) -> list[ChatInfo]:
-        """The store's chats that meet the filter: the newest first or, by `activity`, the last to change.
+        """List the store's chats that meet a filter. It needs no worker.
 
-        For the next page, pass the last chat as `before`. Its id will do, unless the order has moved it.
-        With `attention`, a delegation is listed too, unless all that it needs shows on its parent.
+        The newest come first or, with `order="activity"`, the last to change. For the next page, pass the
+        last chat as `before`. Its id will do, unless the order has moved it.
+
+        The filter is any of `state`, `agent`, `caller`, `attention` (True, or a kind or kinds) and `q` (words
+        to search for). Delegations are listed only with `delegations`, or with `attention` if they need
+        something that does not show on their parent.
         """
         from ..store.search import finding
 
@@ -90,8 +104,8 @@ class Wakeful:
         """Remove all that Wakeful and Temporal hold of a caller. It needs a worker, and can be repeated.
 
         Args:
-            caller: As its chats were started with it, or its `id`.
-            dry_run: Only count what the store has.
+            caller: The `caller` that its chats were started with, or only its `id`.
+            dry_run: Only count what the store has, and remove nothing.
         """
         return await erasure.erase(self._connection, caller, dry_run)
 
@@ -103,13 +117,13 @@ class Wakeful:
         until: Moment | None = None,
         caller: JsonValue = None,
     ) -> list[Cost]:
-        """The ledger's totals: days in order, and anything else dearest first. It needs no worker.
+        """Total the ledger's requests: days in order, and anything else dearest first. It needs no worker.
 
         Args:
-            by: `root` counts a delegation with the chat at the top of its tree.
-            since: A time, a date, or how long ago. Text may be "2026-12-01", "today" or "7d".
-            until: Likewise. It is left out.
-            caller: Only this caller's chats.
+            by: What to group by. `root` counts a delegation with the chat at the top of its tree.
+            since: The start: a time, a date, or how long ago. Text may be "2026-12-01", "today" or "7d".
+            until: The end, in the same forms. It is not included.
+            caller: Count only this caller's chats.
         """
         from ..store.chat import ledger
 
@@ -135,10 +149,11 @@ async def connect(
     """Connect to Temporal, or use a client of your own. The store is opened only if something needs it.
 
     Args:
-        task_queue: In place of `WAKEFUL_TASK_QUEUE`.
-        db: In place of `WAKEFUL_DB`.
+        temporal: A Temporal client. By default one is made from the `TEMPORAL_*` settings.
+        task_queue: The workers' task queue, in place of `WAKEFUL_TASK_QUEUE`.
+        db: The store's URL, in place of `WAKEFUL_DB`.
         worker_timeout: Seconds after which a call that needs a worker raises `NoWorker` if none is
-            polling. One that has died is noticed after 15. None waits for one.
+            polling. A worker that has died is noticed after 15 seconds. None waits without end.
     """
     settings = Settings.load(task_queue=task_queue, db=db)
     connection = Connection(temporal or await connect_to_temporal(), settings, worker_timeout)

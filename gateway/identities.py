@@ -23,13 +23,17 @@ HOST_SCOPE = "wakeful.host_scope"
 
 @dataclass(frozen=True)
 class Identity:
-    """Who calls. Tools see `id`, `name` and `email` as `ctx.caller`."""
+    """A signed-in caller, as the `authenticate` function of a `Gateway` returns one.
+
+    Tools see `id`, `name` and `email` as `ctx.caller`.
+    """
 
     id: Id
     _: KW_ONLY
     name: str | None = None
     email: str | None = None
     roles: Collection[Role] = ()
+    """The caller's roles: "operator", "approver", both or neither."""
 
     def __post_init__(self) -> None:
         try:

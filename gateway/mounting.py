@@ -14,13 +14,15 @@ from .settings import GatewaySettings, HostedSettings
 
 
 class Gateway:
-    """An ASGI application, to mount under any prefix. Its settings come from the environment.
+    """The HTTP gateway as an ASGI application, to mount under any prefix of your own.
+
+    Its settings come from the environment.
 
     Args:
-        authenticate: Sync or async. Given Starlette's `Request`, returns the caller's id, an `Identity`, or
-            None for a 401. It takes the place of the gateway's own tokens.
-        webhooks: The inbound ones to serve.
-        client: In place of a connection of its own.
+        authenticate: A sync or async function of Starlette's `Request` that returns the caller's id, an
+            `Identity`, or None for a 401. It takes the place of the gateway's own tokens.
+        webhooks: The inbound webhooks to serve.
+        client: A client to use, in place of a connection of its own.
     """
 
     def __init__(
@@ -37,12 +39,16 @@ class Gateway:
 
     @property
     def client(self) -> Wakeful:
-        """For your own routes, while the gateway runs."""
+        """The gateway's client, for your own routes. Raises `WakefulError` outside `lifespan`."""
         return self._started()[0]
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncGenerator[None]:
-        """Connects, and runs the gateway. Yours must enter it: a mounted app is not told of start-up."""
+        """Connect, and run the gateway for as long as this context lasts.
+
+        Your application must enter it, or take it as its own `lifespan`, since a mounted app is not told of
+        start-up.
+        """
         settings = (HostedSettings if self._authenticate else GatewaySettings).load()
         async with AsyncExitStack() as stack:
             client = self._given or await stack.enter_async_context(

@@ -90,13 +90,16 @@ class AnthropicModel(Model):
         return f"AnthropicModel({self.name!r})"
 
     def context_window(self, model: str | None = None) -> int | None:
+        """Return the window's size in tokens, as given, as a refusal named it, or as listed for the model."""
         return self._servers_window(model or self.name) or _listed_window(model or self.name)
 
     def check(self) -> None:
+        """Raise `ModelError` if the client cannot be set up, as without a key. It makes no request."""
         self._connect()
         _listed_window(self.name)
 
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
+        """Stream one answer from the API, or raise `ModelError`."""
         body = self._body(request)
         try:
             return await self._connect().stream(body, on_delta, request.on_usage, request.headers)
@@ -112,6 +115,7 @@ class AnthropicModel(Model):
         return replace(response, container=response.container or "") if gone else response
 
     async def aclose(self) -> None:
+        """Close the connection, unless the client is your own. The next request opens another."""
         connection, self._connection = self._connection, None
         if connection:
             await connection.aclose()

@@ -28,9 +28,9 @@ _PIECES = 30
 
 
 class DemoModel(Model):
-    """Not a language model: it matches a prompt's words to a tool, calls it and repeats the result.
+    """An offline stand-in that matches a prompt's words to a tool, calls it and repeats the result.
 
-    It spends no tokens, and every answer says what it is.
+    It is not a language model. It needs no key and spends no tokens, and every answer says what it is.
     """
 
     name = "demo"
@@ -39,6 +39,7 @@ class DemoModel(Model):
         return Price(input=0, output=0)
 
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
+        """Answer by matching words. Raises `ModelError` if the request has an `output_schema`."""
         if request.output_schema is not None:
             message = f"The offline demo model cannot follow an output_schema. {_GET_A_MODEL}"
             raise ModelError("invalid_request", message)

@@ -14,6 +14,8 @@ BEAT_SECONDS = 0.06
 
 
 class Message(TypedDict):
+    """One message of a request, in the shape of Anthropic's Messages API."""
+
     role: Literal["user", "assistant"]
     content: list[Block]
 
@@ -28,38 +30,55 @@ class ModelRequest:
 
     messages: Sequence[Message]
     system: str = ""
+    """The system prompt."""
     system_breaks: Sequence[int] = ()
-    """For a prompt cache: the offsets in `system`, in order, at which text that fewer chats share begins."""
+    """The offsets in `system`, in order, at which a prompt cache should break it.
+
+    The text after each offset is shared by fewer chats than the text before.
+    """
     one_off: bool = False
-    """For a prompt cache: no later request will begin with these messages."""
+    """Whether no later request will begin with these messages, so that they are not worth caching."""
     tools: Sequence[Json] = ()
-    """Each has `name`, `description` and `input_schema`, and may have `defer_loading`."""
+    """The tools that the model may call.
+
+    Each has `name`, `description` and `input_schema`, and may have `defer_loading`.
+    """
     output_schema: Json | None = None
+    """The JSON Schema that the final answer must fit."""
     model: str | None = None
-    """The id that this chat chose, in place of the model's own."""
+    """The id of the model that this chat chose, to use in place of the `Model`'s own."""
     chat_id: str = ""
     container: str | None = None
     """The last `ModelResponse.container` of this chat."""
     headers: Mapping[str, str] = field(default_factory=dict[str, str])
-    """To send with it. With `WAKEFUL_TAG_REQUESTS`, they name its chat, turn, step and purpose."""
+    """HTTP headers to send. With `WAKEFUL_TAG_REQUESTS`, they name the chat, turn, step and purpose."""
     on_usage: Callable[[Usage], None] = field(default_factory=lambda: _ignore, compare=False, repr=False)
-    """Call it with this request's usage so far. The last report counts if the request fails or is aborted."""
+    """A function to call with this request's usage so far.
+
+    The last report counts if the request fails or is aborted.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelResponse:
+    """A model's whole answer to one request."""
+
     content: list[Block]
+    """The answer's blocks: text, thinking and tool calls."""
     stop_reason: str = "end_turn"
+    """Why the model stopped, as Anthropic's API names it: `end_turn`, `tool_use`, `max_tokens` and so on."""
     usage: Usage = field(default_factory=Usage)
     container: str | None = None
     """The id of the sandbox in which the server ran code, or "" if the request's is gone."""
 
     @property
     def text(self) -> str:
+        """The text of `content`, without thinking or calls."""
         return text_of(self.content)
 
 
 OnDelta = Callable[[Literal["text", "thinking"], str], None]
+"""The function to which a model streams. It takes "text" or "thinking", and the next piece of that."""
 
 
 class ModelError(Exception):
@@ -91,9 +110,13 @@ class ModelError(Exception):
 
 
 class Model(ABC):
-    """A producer of answers. It makes one attempt at each request: Temporal owns the retries."""
+    """The base class of all models. For one of your own, subclass it and write `respond`.
+
+    A model makes one attempt at each request, since Temporal owns the retries.
+    """
 
     name: str = "custom"
+    """The model's id."""
 
     @abstractmethod
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:

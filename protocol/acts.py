@@ -9,7 +9,7 @@ from .wire import Name, Typed, Wire
 
 
 class Actor(Typed):
-    """Whoever acts. A bare string is read as its `id`."""
+    """Whoever did something to a chat. A bare string is read as its `id`."""
 
     id: Name
     name: Name | None = None
@@ -30,9 +30,9 @@ class Act(Wire):
     """A control, decision or answer that a chat took from somebody who was named."""
 
     cursor: int
-    """Pass it as `before` to read the acts before this one."""
+    """The act's place in the chat's acts. Pass it as `before` to read the earlier ones."""
     at: datetime
     act: str
-    """The signal's name, or else `approve` or `deny`."""
+    """What was done: the signal's name, or else `approve` or `deny`."""
     by: Actor
     detail: str | None = None

@@ -8,7 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Ty
 from .wire import Json, Wire
 
 Block = Json
-"""A block as JSON. The API adds kinds of block all the time, so a model's own are kept as they came."""
+"""A piece of content, such as text, an image or a call, as JSON in the shape of Anthropic's Messages API.
+
+The API adds kinds of block all the time, so a model's own are kept as they came.
+"""
 
 
 class _Base64Image(Wire):

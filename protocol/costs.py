@@ -16,7 +16,10 @@ _Rate = Annotated[float, Field(ge=0, le=1_000_000, strict=True)]
 
 
 class Price(Typed):
-    """Dollars for a million tokens. Cached tokens cost what `input` does, unless they have a rate."""
+    """A model's rates, in dollars for a million tokens.
+
+    Cached tokens cost what `input` does, unless they have a rate of their own.
+    """
 
     input: _Rate
     output: _Rate
@@ -25,17 +28,21 @@ class Price(Typed):
 
 
 class Cost(Wire):
-    """The total of the requests that share a `key`: a chat, an agent, a caller, a model or a day."""
+    """The total of the model requests that share a `key`, as `Wakeful.costs` returns it."""
 
     key: JsonValue = None
-    """Null for deleted chats, and for chats with no caller."""
+    """The chat, agent, caller, model, purpose or day.
+
+    It is None for deleted chats, and for chats with no caller.
+    """
     requests: int
+    """How many requests were made."""
     usage: Usage
-    """Its `cost` is null if any request had no price."""
+    """The tokens of all the requests. Its `cost` is None if any of them had no price."""
     unpriced: int
     """How many requests had no price."""
     known_cost: float
-    """Dollars, for the requests that had a price."""
+    """The cost in dollars of the requests that had a price."""
 
 
 def nanodollars(dollars: float) -> int:

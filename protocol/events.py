@@ -13,7 +13,7 @@ from .wire import Json, Wire
 
 class _Event(Wire):
     cursor: int = 0
-    """Pass it as `after` to go on from this event."""
+    """The event's place in the chat's events. Pass it as `after` to go on from here."""
     at: datetime | None = None
 
 
@@ -23,10 +23,13 @@ class _InStep(_Event):
 
 
 class PromptQueued(_Event):
+    """A prompt has arrived."""
+
     type: Literal["prompt_queued"] = "prompt_queued"
     prompt_id: str
     cause: Cause
     preview: str
+    """The start of its text. It is empty if the agent has a gate."""
 
 
 class PromptDropped(_Event):
@@ -37,6 +40,8 @@ class PromptDropped(_Event):
 
 
 class TurnStarted(_Event):
+    """A turn has begun."""
+
     type: Literal["turn_started"] = "turn_started"
     turn: int
     cause: Cause
@@ -44,9 +49,12 @@ class TurnStarted(_Event):
     job_ids: list[str] | None = None
     """The jobs whose results the turn begins with."""
     branch: int | None = None
+    """The number of the branch that the turn is on."""
 
 
 class TurnEnded(_Event):
+    """A turn has ended. `prompt_ids` includes the prompts that joined it."""
+
     type: Literal["turn_ended"] = "turn_ended"
     turn: int
     cause: Cause
@@ -56,6 +64,8 @@ class TurnEnded(_Event):
 
 
 class StepStarted(_InStep):
+    """A step has begun."""
+
     type: Literal["step_started"] = "step_started"
     prompt_ids: list[str]
     """The prompts that joined the turn at this step."""
@@ -64,6 +74,8 @@ class StepStarted(_InStep):
 
 
 class StepEnded(_InStep):
+    """A step has ended."""
+
     type: Literal["step_ended"] = "step_ended"
     outcome: Literal["completed", "failed", "aborted"]
     stop_reason: str | None = None
@@ -71,52 +83,70 @@ class StepEnded(_InStep):
 
 
 class TextDelta(_InStep):
+    """The model has streamed a piece of its answer."""
+
     type: Literal["text_delta"] = "text_delta"
     text: str
 
 
 class ThinkingDelta(_InStep):
+    """The model has streamed a piece of its reasoning."""
+
     type: Literal["thinking_delta"] = "thinking_delta"
     text: str
 
 
 class Reset(_InStep):
-    """Discard this step's deltas so far."""
+    """A step has started again. Discard its deltas so far."""
 
     type: Literal["reset"] = "reset"
 
 
 class ModelRetry(_InStep):
+    """A request failed and will be made again, or waits for a rate limit."""
+
     type: Literal["model_retry"] = "model_retry"
     attempt: int
     delay: float
+    """The seconds until the next attempt."""
     error: Failure
 
 
 class ModelFallback(_InStep):
+    """The fallback model has taken over."""
+
     type: Literal["model_fallback"] = "model_fallback"
     model: str
 
 
 class Compacted(_InStep):
+    """A summary has displaced older entries."""
+
     type: Literal["compacted"] = "compacted"
     entries: int
+    """How many entries it displaced."""
 
 
 class StateChanged(_Event):
+    """The chat's state has changed."""
+
     type: Literal["state_changed"] = "state_changed"
     state: State
 
 
 class ToolStarted(_Event):
+    """A call has begun."""
+
     type: Literal["tool_started"] = "tool_started"
     call_id: str
     tool: str
     arguments: Json
-    """With long values cut. The transcript has them whole."""
+    """The call's arguments, with long values cut. The transcript has them whole."""
 
 
 class ToolProgress(_Event):
+    """A tool has called `ctx.progress`."""
+
     type: Literal["tool_progress"] = "tool_progress"
     call_id: str
     tool: str
@@ -124,26 +154,35 @@ class ToolProgress(_Event):
 
 
 class ToolEnded(_Event):
+    """A call has its result, even if it never started."""
+
     type: Literal["tool_ended"] = "tool_ended"
     call_id: str
     tool: str
     is_error: bool
     preview: str
+    """The start of the result's text."""
 
 
 class AlarmChanged(_Event):
+    """An alarm was set, fired, cancelled or dropped."""
+
     type: Literal["alarm_set", "alarm_fired", "alarm_cancelled", "alarm_dropped"]
     alarm: Alarm
     reason: str | None = None
 
 
 class JobStarted(_Event):
+    """A job has begun."""
+
     type: Literal["job_started"] = "job_started"
     job: Job
     preview: str
 
 
 class JobEnded(_Event):
+    """A job has ended."""
+
     type: Literal["job_ended"] = "job_ended"
     job: Job
     outcome: JobOutcome
@@ -151,44 +190,55 @@ class JobEnded(_Event):
 
 
 class ApprovalRequested(_Event):
+    """A call has begun to wait for approval, in this chat or in a delegation below it."""
+
     type: Literal["approval_requested"] = "approval_requested"
     approval: Approval
 
 
 class ApprovalDecided(_Event):
+    """A call was approved or denied."""
+
     type: Literal["approval_decided"] = "approval_decided"
     call_id: str
     tool: str
     approve: bool
     edited: bool = False
+    """Whether the decision replaced the call's arguments."""
     reason: str | None = None
     by: str | None = None
     by_name: str | None = None
     digest: str | None = None
-    """Of the whole decision, by which a client knows its own."""
+    """A hash of the whole decision, by which a client knows its own."""
 
 
 class QuestionAsked(_Event):
+    """A person was asked a question, by this chat or by a delegation below it."""
+
     type: Literal["question_asked"] = "question_asked"
     question: Question
 
 
 class QuestionEnded(_Event):
+    """A question was answered, expired or was cancelled."""
+
     type: Literal["question_ended"] = "question_ended"
     id: str
     outcome: Literal["answered", "expired", "cancelled"]
     answer: str | None = None
-    """Its first 200 characters, unless the agent has a gate."""
+    """The answer's first 200 characters, or None if the agent has a gate."""
     by: str | None = None
     by_name: str | None = None
     digest: str | None = None
-    """Of the whole answer, by which a client knows its own."""
+    """A hash of the whole answer, by which a client knows its own."""
 
 
 Settlement = ApprovalDecided | QuestionEnded
 
 
 class AttentionChanged(_Event):
+    """A reason why the chat needs a person has begun or ended."""
+
     type: Literal["attention_raised", "attention_cleared"]
     attention: Attention
 
@@ -221,10 +271,12 @@ class Acted(_Event):
     by: Actor
     detail: str | None = None
     prompt_id: str | None = None
-    """The prompt that was sent, if the act is one."""
+    """The id of the prompt, if the act was to send one."""
 
 
 class InputRejected(_Event):
+    """An input was malformed or could not apply, and changed nothing."""
+
     type: Literal["input_rejected"] = "input_rejected"
     signal: str
     reason: str
@@ -268,5 +320,9 @@ Event = Annotated[
     | Warned,
     Field(discriminator="type"),
 ]
+"""Something that happened in a chat, as `Chat.events` yields it. Its `type` says which fields it has.
+
+Each has a `cursor` and the time `at` which it was written. Later releases may add types and fields.
+"""
 
 EVENT: TypeAdapter[Event] = TypeAdapter(Event)

@@ -23,7 +23,9 @@ class File(Wire):
     name: str
     media_type: str
     size: int
+    """The size in bytes."""
     sha256: str
+    """The hash of its bytes, in hex, by which it can be downloaded."""
 
 
 Files = Annotated[list[File], Field(exclude_if=lambda files: not files)]
@@ -35,11 +37,15 @@ class PathInfo(NamedTuple):
 
     kind: Literal["file", "folder", "link"]
     size: int = 0
+    """A file's size in bytes."""
     sha256: str = ""
+    """The hash of a file's bytes, in hex."""
     mode: int = 0o644
+    """The Unix permission bits."""
     modified_ns: int = 0
+    """When it was last changed, in nanoseconds since the Unix epoch."""
     target: str = ""
-    """A link's own text. Wakeful never follows it."""
+    """The path that a link points to. Wakeful never follows it."""
 
 
 def file_name(given: str) -> str:

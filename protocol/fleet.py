@@ -20,19 +20,25 @@ class BulkProgress(Wire):
     id: str
     action: BulkAction
     by: Actor | None = None
+    """Who began the action, if they were named."""
     created_at: datetime
     state: Literal["running", "done", "stopped"]
     total: int
+    """How many chats met the filter when the action began."""
     done: int
+    """How many chats have had the action."""
     skipped: int
-    """Those that had closed or were gone by their turn and, for `resume`, those that were not paused."""
+    """How many chats had closed or were gone when it reached them or, for `resume`, were not paused."""
     failed: int
+    """How many chats the action failed for."""
     errors: dict[str, str]
-    """Why, by chat, for the first hundred that failed."""
+    """Why it failed, by the chat's id, for the first hundred failures."""
 
 
 class ErasureReport(Wire):
+    """What the erasure of a caller removed, and what it could not."""
+
     removed: dict[str, int]
-    """How many there were of each thing."""
+    """How many things of each kind were removed or, in a dry run, would be."""
     remains: dict[str, str]
-    """What is left, and why."""
+    """The things that are left, each with the reason."""

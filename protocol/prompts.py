@@ -26,13 +26,18 @@ class Sender(Typed):
 
 
 class Prompt(Typed):
-    """One input. A bare string or list of blocks is read as its `content`."""
+    """One input to a chat. A bare string or list of blocks is read as its `content`."""
 
     id: Name | None = None
+    """The prompt's id, by default a random one. A chat never runs the same id twice."""
     content: Content
+    """What is said, as content blocks. A string is read as one text block."""
     sender: Sender | None = None
+    """Who wrote it. The model sees this."""
     properties: Json = Field(default_factory=dict[str, Any])
+    """Data of your own, for tools and hooks."""
     output_schema: Json | None = None
+    """A JSON Schema that the reply's `output` must fit."""
 
     @model_validator(mode="before")
     @classmethod
@@ -45,6 +50,7 @@ class Prompt(Typed):
 
     @property
     def text(self) -> str:
+        """The text of `content`, without its files."""
         return text_of(self.content, "\n")
 
 
@@ -59,7 +65,7 @@ class Usage(Wire):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cost: float | None = None
-    """In dollars. None if the price of any of the tokens is not known."""
+    """The cost in dollars, or None if the price of any of the tokens is not known."""
 
     @model_validator(mode="after")
     def _no_tokens_cost_nothing(self) -> Self:
@@ -69,6 +75,7 @@ class Usage(Wire):
 
     @property
     def total_tokens(self) -> int:
+        """The sum of all four counts, cached tokens included."""
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     def __iter__(self) -> Generator[tuple[str, Any]]:
@@ -97,11 +104,13 @@ class Usage(Wire):
 
 
 class Failure(Wire):
-    """Why a prompt was not answered. `kind` is stable; `retryable` says that the cause may pass."""
+    """Why a prompt was not answered."""
 
     kind: str
+    """A stable name for the cause, such as `max_steps`, for code to go by."""
     message: str
     retryable: bool = False
+    """Whether the cause may pass, so that trying again could work."""
 
 
 class Reply(Wire):
@@ -109,13 +118,21 @@ class Reply(Wire):
 
     prompt_id: str
     outcome: Outcome
+    """How it ended. `blocked` is by a gate, and `refused` is by the model."""
     text: str = ""
+    """The turn's last answer."""
     truncated: bool = False
+    """Whether the reply was too large for Temporal's history, so that `text` is cut and `output` is None.
+
+    `Chat.ask` and `Chat.reply` read the whole reply from the store.
+    """
     output: Any = None
+    """The answer as JSON, if the prompt had an `output_schema`."""
     error: Failure | None = None
     usage: Usage = Field(default_factory=Usage)
+    """What the whole turn spent."""
     files: Files = Field(default_factory=list[File])
-    """What the turn's tools shared."""
+    """The files that the turn's tools shared."""
 
     def bounded(self, size: int = limits.REPLY_BYTES) -> Self:
         """The reply at a size that history can carry. The store keeps it whole."""

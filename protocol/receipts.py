@@ -11,9 +11,15 @@ class Receipt(Wire):
     """What became of a decision or an answer."""
 
     kind: Literal["taken", "too_late", "unknown_id", "pending"]
+    """Whether it counted.
+
+    It was `taken`, or `too_late` because the matter was already settled. `unknown_id` means that the chat has
+    no such approval or question, and `pending` that it was sent, but no worker has yet said.
+    """
     message: str
+    """What happened, in a sentence for a person."""
     stands: Settlement | None = None
-    """The event that settled the approval or the question."""
+    """The `approval_decided` or `question_ended` event that settled the matter, if one has."""
 
     @classmethod
     def of(cls, sent: Decision | Answer, stands: Settlement | None) -> Self:

@@ -23,6 +23,7 @@ class Clock(Wire):
 
     @property
     def text(self) -> str:
+        """The sentence in which the model is told the time."""
         said = f"It is {_with_weekday(self.now)} ({self.tz})."
         return (
             f"{said} The next message has waited since {_with_weekday(self.received)}."
@@ -38,8 +39,9 @@ def _with_weekday(time: datetime) -> str:
 class _Entry(Wire):
     id: str = ""
     parent: str | None = None
+    """The id of the entry before it."""
     chat_id: str = ""
-    """The chat that wrote it. A fork shares its first entries with its source."""
+    """The id of the chat that wrote it. A fork shares its first entries with its source."""
     turn: int = 0
     at: datetime | None = None
 
@@ -49,6 +51,7 @@ class _WithContent(_Entry):
 
     @property
     def text(self) -> str:
+        """The text of `content`, without files, thinking or calls."""
         return text_of(self.content)
 
 
@@ -62,11 +65,13 @@ class PromptEntry(_WithContent):
     properties: Json = Field(default_factory=dict[str, Any])
     output_schema: Json | None = None
     clock: Clock | None = None
+    """The time that the model was told with this entry, if it was told."""
     files: Files = Field(default_factory=list[File])
-    """What was attached or, if `cause` is `job`, what the job shared."""
+    """The files that were attached or, if `cause` is `job`, that the job shared."""
 
     @property
     def synthetic(self) -> bool:
+        """Whether no person wrote it."""
         return self.cause != "prompt"
 
     def as_prompt(self) -> Prompt:
@@ -80,8 +85,11 @@ class PromptEntry(_WithContent):
 
 
 class ToolCall(Wire):
+    """A call that the model asked for in an answer."""
+
     id: str
     name: str
+    """The tool's name."""
     arguments: Json
 
 
@@ -94,12 +102,13 @@ class AnswerEntry(_WithContent):
     usage: Usage = Field(default_factory=Usage)
     cut: bool = False
     prefix: str | None = None
-    """Names the system prompt, tools and edits under which its thinking was signed."""
+    """An id for the system prompt, tools and edits under which the answer's thinking was signed."""
     container: str | None = None
     """The sandbox in which the model's server ran code, for later requests to use again."""
 
     @property
     def calls(self) -> list[ToolCall]:
+        """The tool calls in `content`."""
         return [
             ToolCall.model_construct(id=block["id"], name=block["name"], arguments=block["input"])
             for block in self.content
@@ -108,15 +117,18 @@ class AnswerEntry(_WithContent):
 
 
 class ToolResult(Wire):
+    """The result of one call."""
+
     call_id: str
     tool: str
     content: list[Block]
     is_error: bool = False
     files: Files = Field(default_factory=list[File])
-    """What the call shared."""
+    """The files that the call shared."""
 
     @property
     def text(self) -> str:
+        """The text of `content`, without its files."""
         return text_of(self.content, "\n")
 
 
@@ -134,13 +146,17 @@ class SummaryEntry(_Entry):
     kind: Literal["summary"] = "summary"
     text: str
     tail: list[str]
+    """The ids of the latest entries before it, which the model still sees word for word."""
     container: str | None = None
-    """That of the last answer before it that had one."""
+    """The `container` of the last answer before it that had one."""
     clock: Clock | None = None
 
 
 class OmissionEntry(_Entry):
-    """Names what the API refused, and later requests leave out. They leave out all earlier thinking too."""
+    """A record of content that the API refused, and that later requests leave out.
+
+    They leave out all earlier thinking too.
+    """
 
     kind: Literal["omission"] = "omission"
     entries: list[str]
@@ -151,12 +167,16 @@ class OmissionEntry(_Entry):
     blocks: dict[str, list[int]] | None = None
     """Single blocks that are left out: by an entry's id, their places in it as the model last got it."""
     model: str | None = None
-    """The model that refused them, whose requests alone leave them out. None is every model."""
+    """The model that refused them, whose requests alone leave them out. None means every model."""
 
 
 Entry = Annotated[
     PromptEntry | AnswerEntry | ResultsEntry | SummaryEntry | OmissionEntry, Field(discriminator="kind")
 ]
+"""One item of a transcript. Its `kind` is `prompt`, `answer`, `results`, `summary` or `omission`.
+
+Each has an `id`, the id of its `parent`, its `chat_id`, its `turn` and the time `at` which it was written.
+"""
 
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
@@ -171,15 +191,20 @@ class Branch(Wire):
     """One line of a chat's turns. A rewind leaves a branch, and the next turn begins another."""
 
     number: int
+    """The branch's number, which `Chat.switch_branch` takes."""
     after_turn: int
     """The last turn that it shares with an earlier branch, or 0."""
     last_turn: int
+    """The number of its last turn."""
     at: datetime | None = None
     """When it was last added to."""
     preview: str = ""
-    """Of its last reply."""
+    """The start of the branch's last reply."""
     is_current: bool = False
-    """None is, from a rewind into the middle of a branch until the next turn."""
+    """Whether the chat is on this branch.
+
+    After a rewind into the middle of a branch, no branch is current until the next turn.
+    """
 
 
 class Turn(Wire):
@@ -188,18 +213,22 @@ class Turn(Wire):
     chat_id: str
     number: int
     key: str
-    """The same each time that this turn is reported, and never the same for two turns."""
+    """A key that is the same each time that this turn is reported, and never the same for two turns."""
     cause: Cause
+    """What began the turn. Only `prompt` is a person; `message` is another agent, and `task` a parent."""
     prompt_ids: list[str]
+    """The ids of the prompts that the turn answered."""
     properties: Json = Field(default_factory=dict[str, Any])
-    """Those of the turn's prompts, merged in order."""
+    """The `properties` of the turn's prompts, merged in order."""
     outcome: Literal["completed", "failed", "aborted", "refused"]
     text: str = ""
+    """The turn's last answer."""
     output: Any = None
+    """The answer as JSON, if the turn had an `output_schema`."""
     error: Failure | None = None
     usage: Usage = Field(default_factory=Usage)
     files: Files = Field(default_factory=list[File])
-    """What its tools shared."""
+    """The files that the turn's tools shared."""
 
     def reply(self, prompt_id: str | None = None) -> Reply:
         """The reply to one of its prompts; by default the first, or the turn itself if it had none."""

@@ -56,18 +56,20 @@ async def compare(
     stop: asyncio.Event | None = None,
     **options: Any,
 ) -> Comparison:
-    """Ask recorded turns again of these agents, on a copy. The live chats are only read.
+    """Have these agents play recorded turns again, on a copy, and compare. The live chats are only read.
 
     Args:
-        chats: "all", ids, patterns such as "team-*", or a filter such as "agent=clerk state=sleeping".
-        last: How many of their turns, from the newest.
-        since: No turn that ended before this: a time, a date, or how long ago, such as "30d".
+        wakeful: The client through which the live chats are read.
+        chats: Which chats: "all", ids, patterns such as "team-*", or a filter such as "agent=clerk".
+        last: How many of their turns to compare, from the newest.
+        since: Leave out turns that ended before this: a time, a date, or how long ago, such as "30d".
         checks: Functions of a `ComparedTurn`, which fail by returning False or raising, and evaluators.
-        stand_ins: By a tool's name, its result, or a function of any of its arguments and `ctx`.
-        max_cost: Dollars, after which no further request is made.
-        on_progress: Given how much is done, from 0 to 1, and the dollars spent.
-        stop: Set it to end the comparison early.
-        options: For `harness`, such as `model`, `deps` and `settings`.
+        stand_ins: Results to use in place of running tools, by the tool's name. Each is a value, or a
+            function of any of the call's arguments and `ctx`.
+        max_cost: The dollars to spend, after which no further request is made.
+        on_progress: A function that is given how much is done, from 0 to 1, and the dollars spent.
+        stop: An event that you can set to end the comparison early.
+        options: Arguments for `harness`, such as `model`, `deps` and `settings`.
 
     Raises:
         Unfinished: It ended early. The error has the partial report.

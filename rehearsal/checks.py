@@ -17,7 +17,7 @@ _REASON_CHARS = 1_000
 
 
 def same_calls(turn: ComparedTurn) -> bool:
-    """Passes if the turn ended as it did before, with the same calls and arguments, in any order."""
+    """A check that passes if the turn has its old outcome and the same calls and arguments, in any order."""
     return not {"outcome", "calls"} & set(turn.differences)
 
 

@@ -50,18 +50,20 @@ async def rehearse(
     stop: asyncio.Event | None = None,
     **options: Any,
 ) -> Rehearsal:
-    """Run a copy of a chat, or a new chat, for so long, on a clock that skips. The live chat is only read.
+    """Run a copy of a chat, or a new chat, into the future on a clock that skips. The live chat is only read.
 
     Args:
-        duration: Seconds, a timedelta, or text such as "30d".
-        prompt: Sent as the rehearsal begins.
+        chat: The live chat to copy. Without one, `prompt` or `scenario` starts a new chat.
+        duration: How far ahead to run: seconds, a timedelta, or text such as "30d".
+        prompt: A prompt to send as the rehearsal begins.
         scenario: The lines of a scenario, or the `Path` of a file of them.
         chat_settings: What a new chat starts with, or what is changed on the copy.
-        stand_ins: By a tool's name, its result, or a function of any of its arguments and `ctx`.
-        max_cost: Dollars, after which no further request is made.
-        on_progress: Given how much is done, from 0 to 1, and the dollars spent.
-        stop: Set it to end the rehearsal early.
-        options: For `harness`, such as `model`, `deps`, `settings` and `workflows`.
+        stand_ins: Results to use in place of running tools, by the tool's name. Each is a value, or a
+            function of any of the call's arguments and `ctx`.
+        max_cost: The dollars to spend, after which no further request is made.
+        on_progress: A function that is given how much is done, from 0 to 1, and the dollars spent.
+        stop: An event that you can set to end the rehearsal early.
+        options: Arguments for `harness`, such as `model`, `deps`, `settings` and `workflows`.
 
     Raises:
         Unfinished: It ended early. The error has the partial report.

@@ -32,7 +32,7 @@ _URGENCY = ("plain", "odd", "attention", "bad")
 
 
 def to_html(report: Rehearsal | Comparison) -> str:
-    """The whole page."""
+    """Render a report as one self-contained HTML page."""
     if isinstance(report, Rehearsal):
         title, body = f"Rehearsal of {report.chat_id}", _rehearsal(report)
     else:

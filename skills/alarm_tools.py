@@ -80,5 +80,5 @@ async def list_alarms(ctx: ToolContext) -> dict[str, Any]:
 
 
 def alarms() -> Skill:
-    """The tools `set_alarm`, `cancel_alarm` and `list_alarms`."""
+    """A skill that lets the model wake itself, with `set_alarm`, `cancel_alarm` and `list_alarms`."""
     return Skill("alarms", instructions=_INSTRUCTIONS, tools=[set_alarm, cancel_alarm, list_alarms])

@@ -15,9 +15,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Wake:
-    """One input that a turn begins with."""
+    """One input that a turn begins with, as the `when` of an `on_wake` route is given it."""
 
     cause: str
+    """The kind of input: `prompt`, `notify`, `message`, `task`, `hook`, `alarm`, `job` or `resume`."""
     text: str = ""
     sender: Sender | None = None
     properties: dict[str, Any] = field(default_factory=dict[str, Any])
@@ -29,25 +30,31 @@ class Wake:
 
     @property
     def is_task(self) -> bool:
+        """Whether it assigns a task to the chat, or reminds the chat of one."""
         return bool(self._news.get("task"))
 
     @property
     def is_approved_agreement(self) -> bool:
+        """Whether it is the news that an agreement has been approved."""
         agreement = self._news.get("agreement")
         return isinstance(agreement, dict) and cast(dict[str, Any], agreement).get("state") == "approved"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TurnReport:
-    """What a turn did."""
+    """What a turn did, as the `when` of an `after_turn` route is given it."""
 
     outcome: str
+    """How the turn ended: `completed`, `failed`, `aborted` or `refused`."""
     text: str = ""
+    """The turn's last answer."""
     output: Any = None
+    """The answer as JSON, if the turn had an `output_schema`."""
     calls: Sequence[ToolCall] = ()
     results: Sequence[ToolResult] = ()
 
     def called(self, tool: str) -> bool:
+        """Whether the model called the tool with this name."""
         return any(call.name == tool for call in self.calls)
 
     def succeeded(self, tool: str) -> bool:
@@ -57,26 +64,35 @@ class TurnReport:
 
 @dataclass(frozen=True)
 class Route(Generic[T]):
-    """A transition. With no `when`, it always matches."""
+    """A transition from one state of a flow to another. The first route that matches is taken."""
 
     to: str
+    """The name of the state that it leads to."""
     when: Callable[[T], object | Awaitable[object]] | None = None
+    """A sync or async function of the `Wake` or `TurnReport` that says whether the route matches.
+
+    Without one, it always matches.
+    """
     label: str = ""
-    """For the diagram, in place of the name of `when`."""
+    """The route's label in the diagram, in place of the name of `when`."""
 
 
 @dataclass(frozen=True)
 class FlowState:
+    """One state of a `Flow`, with its own instructions, tools and routes to other states."""
+
     name: str
     _: KW_ONLY
     instructions: str = ""
+    """Text added to the system prompt while the chat is in this state."""
     tools: Sequence[str] | None = None
     """The names of the agent's tools that it allows, with `*` as a wildcard. None allows all."""
     on_wake: Sequence[Route[Wake]] = ()
-    """Tried as a turn begins, which then runs in the state that they lead to."""
+    """The routes to try as a turn begins. The turn then runs in the state that they lead to."""
     after_turn: Sequence[Route[TurnReport]] = ()
+    """The routes to try when a turn in this state has ended."""
     park: bool = False
-    """A turn in this state ends at once, with no model call."""
+    """Whether a turn in this state ends at once, with no request to the model."""
     reply: str = ""
     """What a parked state answers."""
 

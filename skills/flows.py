@@ -49,7 +49,7 @@ class Flow(Skill):
         return f"Flow({', '.join(self._states)})"
 
     async def current(self, chat: Chat) -> str:
-        """The name of the state that a chat is in."""
+        """Return the name of the state that a chat is in."""
         return self._named((await chat.skill_state(self.name)).get(_STATE)).name
 
     def _named(self, name: str | None) -> FlowState:

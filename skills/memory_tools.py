@@ -19,11 +19,13 @@ _TAG = re.compile(r"<(?=\s*/?\s*(memory|wakeful))", re.IGNORECASE)
 def memory(
     *, scope: Literal["chat", "caller"] = "chat", max_chars: int = 4_000, description: str | None = None
 ) -> Skill:
-    """The tools `edit_memory` and `recall`.
+    """A skill that gives the model a block of notes that it always sees, and a search of its earlier turns.
+
+    Its tools are `edit_memory` and `recall`.
 
     Args:
         scope: With "caller", all of one caller's chats share the block, and `recall` searches them all.
-        max_chars: The size of the block.
+        max_chars: The most characters that the block may hold.
         description: What the model reads of `edit_memory`, such as what belongs in the block.
     """
     if not 1 <= max_chars <= _MOST_CHARS:

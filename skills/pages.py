@@ -12,11 +12,13 @@ ASKED = "The page was asked to run it."
 
 
 def page_tools(*names: str, timeout: float | timedelta = 300) -> Skill:
-    """Let the page that sent a prompt offer tools for that turn. The page writes their descriptions.
+    """A skill that lets the web page that sent a prompt offer tools for that turn, and run them.
+
+    The page writes their descriptions.
 
     Args:
-        names: The only ones that it may offer. `*` is a wildcard.
-        timeout: How long a call waits for the page, which may have been closed.
+        names: The names of the only tools that it may offer. `*` is a wildcard.
+        timeout: How long a call waits for the page, which may have been closed, in seconds or as a timedelta.
     """
     if not names or not all(isinstance(each, str) for each in names):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ValueError(

@@ -21,5 +21,5 @@ async def ask_person(
 
 
 def questions() -> Skill:
-    """The tool `ask_person`."""
+    """A skill that lets the model ask a person and go on with its work, with the tool `ask_person`."""
     return Skill("questions", tools=[replace(ask_person, starts_jobs=True)])

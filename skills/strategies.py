@@ -16,27 +16,41 @@ _MOST_ACTIVE = 50
 
 @dataclass(frozen=True)
 class Delegation:
+    """A piece of work that a `Strategy` wants to have running."""
+
     id: str
     """The strategy's own name for this piece of work."""
     agent: str
+    """The name of the agent that is to do it."""
     task: str
+    """The prompt that the agent is given."""
 
 
 class Strategy(ABC):
-    """One object serves every chat, so keep what it knows in `ctx.state`."""
+    """The base class for code that decides, in place of the model, which delegations a chat should have.
+
+    Pass an instance to `delegating`. That one object serves every chat, so keep what it knows in `ctx.state`.
+    """
 
     safe_to_rehearse: bool = False
-    """Its methods change nothing outside the chat, so a rehearsal calls them."""
+    """Whether its methods change nothing outside the chat, so that a rehearsal calls them."""
 
     @abstractmethod
     async def delegations(self, ctx: Context, active: frozenset[str]) -> Iterable[Delegation]:
-        """All that should be running now. A new id is started, and an active one left out is cancelled."""
+        """Return all the delegations that should be running now.
+
+        `active` has the ids of those that are. A new id is started, and an active one that is left out is
+        cancelled.
+        """
 
     async def on_result(self, ctx: Context, id: str, result: JobResult) -> None:  # noqa: B027
-        """A delegation has ended. Its id is no longer active, so naming it again runs it again."""
+        """Called when a delegation has ended.
+
+        Its id is no longer active, so naming it again runs it again.
+        """
 
     async def on_failed_turn(self, ctx: Context, turn: Turn) -> None:  # noqa: B027
-        """A turn of the chat itself has failed. An aborted one is not reported."""
+        """Called when a turn of the chat itself has failed, but not when one is aborted."""
 
 
 def delegating(
@@ -50,8 +64,8 @@ def delegating(
     """A skill that asks the strategy after each turn and each job's end, and does as it says.
 
     Args:
-        tools: They share the strategy's `ctx.state`, so the model can hand it work.
-        max_active: Delegations past this many wait until the strategy is next asked.
+        tools: Tools that share the strategy's `ctx.state`, so that the model can hand it work.
+        max_active: The most delegations at once, up to 50. Others wait until the strategy is next asked.
     """
     if not isinstance(strategy, Strategy):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise TypeError("delegating() takes an instance of a subclass of Strategy.")

@@ -43,10 +43,10 @@ async def check_model(
     Given only a model, it judges the form of the answers and never their wit, so any server will do.
 
     Args:
-        answer_with: Has your fake server give this answer, or fail in this way, from now on. With it, the
-            checks also compare what the model returns with what its server said.
-        last_request: Returns what the server last received. With it, the checks also look there for each
-            text, file and schema of the request.
+        answer_with: A function that has your fake server give this answer, or fail in this way, from now on.
+            With it, the checks also compare what the model returns with what its server said.
+        last_request: A function that returns what the server last received. With it, the checks also look
+            there for each text, file and schema of the request.
         skip: The names of checks that do not apply, such as `images`.
         timeout: Seconds for each check.
     """

@@ -36,9 +36,10 @@ _ONLY_ACTIVITIES = SimplePlugin("wakeful.testing", workflows=lambda _: [])
 
 
 class Harness:
-    """Get one from `harness`."""
+    """A whole Wakeful in one process, on a clock that a test can move. Get one from `harness`."""
 
     client: Wakeful
+    """A client that is connected to the harness's server and store."""
 
     def __init__(
         self,
@@ -70,18 +71,20 @@ class Harness:
         self._crashes: list[Crash] = []
         self._planned: list[Crash] = []
         self.settings = settings
+        """The worker's settings, such as its `task_queue` and `db`."""
         self.model = model
         """The model that answers for every agent, if the harness was given one."""
 
     def chat(self, id: str | None = None, **start: Unpack[StartFields]) -> Chat:
-        """As `Wakeful.chat`, with a new id if none is given."""
+        """Return a handle on a chat, as `Wakeful.chat` does, with a new id if none is given."""
         return self.client.chat(id or f"chat-{secrets.token_hex(6)}", **start)
 
     async def now(self) -> datetime:
+        """Return the time on the test's clock."""
         return await self._environment.get_current_time()
 
     async def advance(self, duration: float | timedelta) -> None:
-        """Move the clock on. Turns that fall due on the way run at their own time.
+        """Move the clock on, by seconds or a timedelta. Turns that fall due on the way run at their own time.
 
         A tool can await this too, to take that long while the test advances.
         """
@@ -94,9 +97,9 @@ class Harness:
         Several crashes come in the order given. One that never comes is an error as the harness ends.
 
         Args:
-            point: `in_step` loses the model's answer, and `after_tool` a tool's result. `after_step`
-                and `before_tool` lose only the worker.
-            tool: Only at a call of this tool.
+            point: Where to crash. `in_step` loses the model's answer, and `after_tool` a tool's result.
+                `after_step` and `before_tool` lose only the worker.
+            tool: Crash only at a call of this tool.
             skip: Let the point pass this many times first.
         """
         self._crashes.append(crash := Crash(point, tool, skip))
@@ -220,17 +223,17 @@ async def harness(
     patience: float = 60,
     **options: Any,
 ) -> AsyncGenerator[Harness]:
-    """A time-skipping server, a worker, a store and a client, all gone at the end.
+    """Start a time-skipping server, a worker, a store and a client for a test, and remove them at its end.
 
     Args:
-        model: Answers for every agent. A list or a function is a `ScriptedModel`'s script.
+        model: The model that answers for every agent. A list or a function is a `ScriptedModel`'s script.
         deps: The value of `ctx.deps`, or an async context manager that gives it, in place of the agents' own.
         temporal: A client of a real server to use instead. `advance` then really waits.
-        db: A store to use instead of a new SQLite file.
+        db: The URL of a store to use instead of a new SQLite file.
         settings: Worker settings by name, such as `{"rollover_events": 1}` for `WAKEFUL_ROLLOVER_EVENTS`.
         start: A future time, with its zone, at which the clock begins.
         patience: After this many real seconds in which nothing happens, a wait fails and says what for.
-        options: For `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
+        options: Arguments for `temporalio.worker.Worker`, such as your own `workflows` and `activities`.
     """
     if start is not None and (not isinstance(start, datetime) or start.utcoffset() is None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise ValueError("start= takes a datetime with a zone, such as datetime(2040, 3, 1, tzinfo=UTC).")

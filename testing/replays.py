@@ -29,8 +29,8 @@ async def replay(
     No model, tool or store is touched. Returns the histories, or raises `WakefulError` if any fails.
 
     Args:
-        source: A file holds what `temporal workflow show -o json` prints.
-        workflows: Your own, if the histories have any.
+        source: The chat, or the path. A file holds what `temporal workflow show -o json` prints.
+        workflows: Your own workflow classes, if the histories have any.
     """
     if isinstance(source, Chat):
         temporal = source._connection.temporal  # pyright: ignore[reportPrivateUsage]

@@ -32,7 +32,10 @@ class Call:
 
 
 def call(name: str, /, **arguments: object) -> Call:
-    """A script's item that calls a tool. The arguments reach it as JSON, as a real model's do."""
+    """Make an item of a script that calls the named tool.
+
+    The arguments reach it as JSON, as a real model's do.
+    """
     return Call(name, to_jsonable_python(arguments))
 
 
@@ -63,6 +66,7 @@ class ScriptedRequest(ModelRequest):
 
     @property
     def tool_names(self) -> list[str]:
+        """The names of the tools that the model was offered."""
         return [tool["name"] for tool in self.tools]
 
 
@@ -75,9 +79,10 @@ Script = Sequence[Item] | Callable[[ScriptedRequest], Item | Awaitable[Item]]
 
 
 class ScriptedModel(Model):
-    """Answers each step with the next item of a list, or with what a function returns for the request.
+    """A model for tests, which answers each step with the next item of a list, or by calling a function.
 
     An item is text, a `call(...)`, a list of those for one step, a `ModelResponse`, or an exception to raise.
+    A function is given the request, and returns an item.
     """
 
     name = "scripted"
@@ -91,9 +96,16 @@ class ScriptedModel(Model):
         self._sizes: dict[int, tuple[Message, int]] = {}
         """By `id`. Requests share their earlier messages, which would be slow to measure each time."""
         self.requests: list[ScriptedRequest] = []
-        """Every request so far, oldest first."""
+        """Every request so far, oldest first.
+
+        Besides the fields of `ModelRequest`, each has `prompt`, `text`, `time`, `results` and `tool_names`.
+        """
 
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
+        """Record the request, and answer with the next item.
+
+        Raises `ModelError` if the script has run out.
+        """
         values = {field.name: getattr(request, field.name) for field in fields(ModelRequest)}
         # The caller may go on to extend its list of messages.
         request = replace(ScriptedRequest(**values), messages=list(request.messages))

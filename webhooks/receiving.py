@@ -23,13 +23,14 @@ class ToChat:
     """Where a delivery goes, and what the model gets of it."""
 
     chat: Id
-    """With `caller`, the id by which that caller knows the chat."""
+    """The chat's id. With `caller`, it is the id by which that caller knows the chat."""
     data: JsonValue
-    """Text or JSON. The model is told that it is data from outside."""
+    """What the model gets, as text or JSON. It is told that this is data from outside."""
     _: KW_ONLY
     caller: Id | None = None
+    """The id of the caller whom the chat belongs to, if it has one."""
     agent: str | None = None
-    """For a chat that this delivery starts."""
+    """The agent's name, if this delivery starts the chat."""
 
     def __post_init__(self) -> None:
         if not all(
@@ -40,11 +41,12 @@ class ToChat:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inbound:
-    """Make one with `@inbound`."""
+    """An inbound webhook, for the gateway to serve. Make one with `@inbound`, which describes its fields."""
 
     name: str
     verify: Verify
     route: Callable[..., Any]
+    """The decorated function, which says where each delivery goes."""
     instructions: str = ""
 
     def __post_init__(self) -> None:
@@ -59,14 +61,14 @@ class Inbound:
 def inbound(
     *, verify: Verify, name: str | None = None, instructions: str = ""
 ) -> Callable[[Callable[..., Any]], Inbound]:
-    """Makes a webhook of a sync or async function, which returns a `ToChat`, or None to pass a delivery over.
+    """Make a webhook of a sync or async function, which returns a `ToChat`, or None to ignore a delivery.
 
     The function takes the parsed body and, if it has a second parameter, the headers.
 
     Args:
         verify: `standard_signature(...)`, `hmac_signature(...)`, or a function of the headers and the raw
             body that returns the delivery's id, or None to refuse it.
-        name: It is served at `POST /v1/hooks/NAME`. By default, the function's.
+        name: The name under which it is served, at `POST /v1/hooks/NAME`. By default it is the function's.
         instructions: Your own words, which the model gets before each delivery's data.
     """
     return lambda route: Inbound(

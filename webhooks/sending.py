@@ -24,9 +24,10 @@ def outbound(name: str, *, url_env: str, secret_env: str, send: Collection[Kind]
     """A skill that posts each reply and each attention, signed as Standard Webhooks specifies.
 
     Args:
-        name: The skill's, and the destination's in warnings.
+        name: The skill's name, by which warnings also name the destination.
         url_env: The environment variable that holds the address.
-        secret_env: The one that holds the secret, `whsec_` and then base64.
+        secret_env: The environment variable that holds the secret, which is `whsec_` and then base64.
+        send: What to post: "reply", "attention" or both.
     """
     secrets = {variable(url_env, "url_env"): "its address", variable(secret_env, "secret_env"): "its secret"}
     if isinstance(send, str) or not send or not set(send) <= set(get_args(Kind)):

@@ -54,7 +54,11 @@ class Signature:
 
 
 def standard_signature(*, secret_env: str) -> Verify:
-    """Standard Webhooks, as Svix and many others send. A signature is stale after five minutes."""
+    """A `verify` function for Standard Webhooks signatures, as Svix and many others send them.
+
+    `secret_env` names the environment variable that holds the secret. A signature is stale after five
+    minutes.
+    """
     name = variable(secret_env, "secret_env")
 
     def verify(headers: Mapping[str, str], body: bytes) -> str | None:
@@ -77,10 +81,13 @@ def standard_signature(*, secret_env: str) -> Verify:
 def hmac_signature(
     *, secret_env: str, header: str, id_header: str | None = None, algorithm: Algorithm = "sha256"
 ) -> Verify:
-    """An HMAC of the body in one header, in hex or base64, with or without a prefix such as `sha256=`.
+    """A `verify` function for an HMAC of the body that is sent in one header.
 
     Args:
-        id_header: Holds the delivery's id. Without it, deliveries with the same body are the same delivery.
+        secret_env: The environment variable that holds the secret.
+        header: The header that holds the HMAC, in hex or base64, with or without a prefix such as `sha256=`.
+        id_header: The header that holds the delivery's id. Without it, deliveries with the same body are the
+            same delivery.
     """
     name = variable(secret_env, "secret_env")
     if algorithm not in get_args(Algorithm):

@@ -18,9 +18,10 @@ def caller_mcp_servers(
     timeout: float | timedelta | None = None,
     deferred: bool = False,
 ) -> Callable[[Context], Awaitable[list[McpServer]]]:
-    """For `mcp_servers`: those that the chat's caller has added through the gateway, and left switched on.
+    """An item for `Agent(mcp_servers=...)` that stands for the MCP servers of the chat's caller.
 
-    The options are those of `@tool`, for all their tools.
+    These are the servers that the caller has added through the gateway, and left switched on. The options are
+    those of `@tool`, and apply to all their tools.
     """
     policy: dict[str, Any] = {
         "approval": approval,

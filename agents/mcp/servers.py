@@ -53,26 +53,36 @@ class McpServer:
     url: _Trimmed | None = None
     _: KW_ONLY
     name: Name | None = None
-    """Starts the name of each of its tools. By default it comes from the host or the command."""
+    """The prefix of its tools' names. By default it comes from the host or the command."""
     command: _Trimmed | None = None
     args: Sequence[_Text] = ()
+    """The command's arguments."""
     env: Mapping[str, _Text] = field(default_factory=dict[str, str])
+    """Environment variables for the command."""
     cwd: str | Path | None = None
+    """The directory in which the command runs."""
     key: _Trimmed | None = None
-    """Sent as the header `X-API-Key`."""
+    """An API key, which is sent as the header `X-API-Key`."""
     bearer: _Trimmed | None = None
+    """A token, which is sent as the header `Authorization: Bearer`."""
     headers: Mapping[str, _Trimmed] = field(default_factory=dict[str, str])
     oauth: bool | OAuth = False
-    """Use the tokens that `wakeful mcp login` saved."""
+    """Whether to use the tokens that `wakeful mcp login` saved.
+
+    In place of True, a dict can give `scopes`, or your own client's `issuer`, `client_id`, `client_secret`
+    and `redirect_uri`.
+    """
     connect_timeout: Annotated[float | timedelta, SkipValidation] = 15
-    """How long a turn waits for the server to start and list its tools."""
+    """How long a turn waits for the server to start and list its tools, in seconds or as a timedelta."""
     timeout: Annotated[float | timedelta | None, SkipValidation] = None
+    """How long one call may take, in seconds or as a timedelta."""
     idempotent: bool = False
     background: bool | None = None
     approval: Approval = False
     approval_timeout: Annotated[float | timedelta | None, SkipValidation] = None
     deferred: bool = False
     tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict[str, Mapping[str, Any]])
+    """Options of `@tool` for single tools, by the name that the server gives each."""
     needs_approver: bool = False
     safe_to_rehearse: bool = False
 

@@ -66,16 +66,19 @@ class ProviderModel(Model):
         return f"ProviderModel({self.name!r})"
 
     def context_window(self, model: str | None = None) -> int | None:
+        """Return the window's size in tokens, as given, as Ollama reported it, or as listed for the model."""
         if self._context_window and model in (None, self.name):
             return self._context_window
         name = self._bare(model)
         return self._ollama_windows.get(name) or listed_window(name, PREFIXES[self._prefix].name)
 
     def check(self) -> None:
+        """Raise `ModelError` if the `providers` extra or a needed key is missing. It makes no request."""
         self._connect().model(self._bare(None))
         self.context_window()
 
     async def respond(self, request: ModelRequest, on_delta: OnDelta) -> ModelResponse:
+        """Stream one answer from the provider, or raise `ModelError`."""
         if self._prefix == "ollama" and (window := self.context_window(request.model)):
             _refuse_overflow(request, window)
         if self._connection is None:
@@ -88,6 +91,7 @@ class ProviderModel(Model):
         return response
 
     async def aclose(self) -> None:
+        """Close the connection. The next request opens another."""
         connection, self._connection = self._connection, None
         if connection:
             await connection.aclose()

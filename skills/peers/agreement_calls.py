@@ -31,10 +31,14 @@ class Options(ActOptions, total=False):
 
 
 class Agreements:
-    """Acts as a person, as the chat `party`, or, given a tool's context, as that tool's chat.
+    """Makes, changes and reads agreements, from a script or from a tool of your own.
+
+    Given a client, it acts as a person, or as the chat whose id is `party`. Given a tool's context, it acts
+    as that tool's chat. An act that the party may not make raises `Refused`.
 
     A call that is repeated with the same `key` counts once. In a tool, the call's own key is the default.
-    An act that the party may not make raises `Refused`.
+    Methods with `**options` take `key` and `attachments`. Those that begin an agreement also take `standing`
+    and `expires_in`.
     """
 
     def __init__(self, source: Wakeful | ToolContext, *, party: str | None = None) -> None:
@@ -61,7 +65,10 @@ class Agreements:
     async def broadcast(
         self, terms: str, *, to: Sequence[str] = (), audience: Sequence[str] = (), **options: Unpack[Options]
     ) -> Agreement:
-        """Ask for a provider. The chats in `to` are woken; those that match `audience` can find it."""
+        """Publish a request for a provider.
+
+        The chats in `to` are woken. Those whose ids match a pattern in `audience` can find it on the board.
+        """
         if not to and not audience:
             raise InvalidInput("Nobody could claim this request. Name the chats that it goes to.")
         invited = recipients(to) if to else []
@@ -107,7 +114,10 @@ class Agreements:
         )
 
     async def share(self, id: str, to: str, *, key: str | None = None) -> Agreement:
-        """As a party, let a further chat read it, and follow it if that chat wants to."""
+        """Let the chat `to` read an agreement, and follow it if that chat wants to.
+
+        Only a party may share.
+        """
         await self._actor.check_other(to := to.strip())
         return await self._act(id, "share", "chat id", to, {"key": key})
 
@@ -116,6 +126,7 @@ class Agreements:
         return await self._act(id, "follow", "note", None, {"key": key})
 
     async def unfollow(self, id: str, *, key: str | None = None) -> Agreement:
+        """Stop being told of the changes to an agreement."""
         return await self._act(id, "unfollow", "note", None, {"key": key})
 
     async def pass_on(self, id: str, to: str, terms: str, **options: Unpack[Options]) -> Agreement:
@@ -142,9 +153,10 @@ class Agreements:
         )
 
     async def approve(self, id: str, *, claim: int | None = None, key: str | None = None) -> Agreement:
-        """With `claim`, it is refused if another claim or counter has come since.
+        """Accept the terms that wait for this party's approval.
 
-        A link that a tool approves goes on to wait for a person.
+        `claim` is the `Agreement.claim` that you read. With it, the approval is refused if another claim or
+        counter has come since. A link that a tool approves goes on to wait for a person.
         """
         needs_person = self._in_tool and self._person_approves_links
         act = await self._actor.make("approve", key, id, needs_person=needs_person, claim=claim)
@@ -153,7 +165,10 @@ class Agreements:
     async def reject(
         self, id: str, reason: str | None = None, *, claim: int | None = None, key: str | None = None
     ) -> Agreement:
-        """A request whose claim is rejected opens again to the others."""
+        """Turn down the terms that wait for this party's approval.
+
+        A request whose claim is rejected opens again to the others. `claim` is as for `approve`.
+        """
         return await self._act(id, "reject", "reason", reason, {"key": key}, claim=claim)
 
     async def counter(self, id: str, terms: str, **options: Unpack[ActOptions]) -> Agreement:
@@ -161,33 +176,39 @@ class Agreements:
         return await self._act(id, "counter", "terms", checked_text("terms", terms), options)
 
     async def attach(self, id: str, attachments: Sequence[Block], *, key: str | None = None) -> Agreement:
+        """Add files to an agreement. Make each with `wakeful.client.attachment`."""
         if not attachments:
             raise InvalidInput("Give at least one attachment.")
         return await self._act(id, "attach", "note", None, {"attachments": attachments, "key": key})
 
     async def revoke(self, id: str, reason: str | None = None, *, key: str | None = None) -> Agreement:
-        """End it, with its open tasks and the parts that were passed on."""
+        """End an agreement, with its open tasks and the parts that were passed on."""
         return await self._act(id, "revoke", "reason", reason, {"key": key})
 
     async def fulfil(self, id: str, deliverable: str, **options: Unpack[ActOptions]) -> Agreement:
-        """As the provider, end it as done."""
+        """As the provider, end an agreement as done. `deliverable` is the work's result."""
         return await self._act(id, "fulfil", "deliverable", checked_text("deliverable", deliverable), options)
 
     async def get(self, id: str) -> Agreement:
+        """Return an agreement. Raises `Refused` if there is none with this id that the party may read."""
         return _shown(await self._actor.read(AgreementState, id))
 
     async def allowed(self, id: str) -> list[str]:
-        """The acts that this party may make now."""
+        """List the acts that this party may make on an agreement now."""
         return (await self._actor.load(AgreementState, id)).allowed(self._party)
 
     async def attachment(self, id: str, attachment_id: str) -> Block:
+        """Return one of an agreement's attachments, as a content block."""
         ids = [each.id for each in (await self.get(id)).attachments]
         if attachment_id not in ids:
             raise Refused(f'{id} has no attachment "{attachment_id}". It has: {", ".join(ids) or "none"}.')
         return await archive.kept(self._client, attachment_id)
 
     async def board(self, *, limit: int = 100, before: str | None = None) -> list[Agreement]:
-        """The open requests and offers that this party can see, newest first."""
+        """List the open requests and offers that this party can see, newest first.
+
+        For the next page, pass the last one's id as `before`.
+        """
 
         def wanted(each: AgreementState) -> bool:
             return self._party in each.invited or each.author == PERSON or matches(each.author, self._authors)
@@ -199,7 +220,10 @@ class Agreements:
     async def list(
         self, *, ended: bool = False, limit: int = 100, before: str | None = None
     ) -> list[Agreement]:
-        """The party's live agreements, or with `ended` all, newest first. A person sees everybody's."""
+        """List the party's live agreements, or with `ended` all of them, newest first.
+
+        A person sees everybody's. For the next page, pass the last one's id as `before`.
+        """
         folder = self._actor.folder(AgreementState, live=not ended)
         return [_shown(each) for each in await self._actor.page(AgreementState, folder, limit, before)]
 

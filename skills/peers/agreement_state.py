@@ -39,37 +39,51 @@ class Change(BaseModel):
 
 
 class Agreement(BaseModel):
-    """Terms between a buyer and a provider. In a link, these are the chat that asked and the other one."""
+    """Terms between a buyer and a provider, each named by its chat's id or as `@person`.
+
+    In a link, the buyer is the chat that asked, and the provider is the other one.
+    """
 
     id: str
     kind: Literal["proposal", "request", "offer", "link"]
+    """How it began: as a `proposal` to one chat, a `request` for a provider or an `offer` of work.
+
+    A `link` only lets two chats message each other.
+    """
     state: AgreementStatus
     author: str
+    """The party that began it."""
     buyer: str | None = None
     provider: str | None = None
     awaiting: str | None = None
     """Whose approval a proposed agreement waits for."""
     terms: str
     claim: int = 0
-    """Counts the proposals, claims and counters. An approval names the one that it is for."""
+    """How many proposals, claims and counters there have been.
+
+    An approval can name the one that it is for.
+    """
     note: str | None = None
     """The reason or the deliverable that came with the latest change."""
     standing: bool = False
+    """Whether the buyer assigns tasks under it for as long as it lasts. If not, it is one piece of work."""
     attachments: list[Attachment] = Field(default_factory=list[Attachment])
     invited: list[str] = Field(default_factory=list[str])
+    """The chats that a request was sent to."""
     audience: list[str] = Field(default_factory=list[str])
     """Patterns for the chats that may claim it without an invitation."""
     shared_with: list[str] = Field(default_factory=list[str])
     """The chats that may read it, and follow it."""
     followers: list[str] = Field(default_factory=list[str])
-    """Those of them that are told of each change."""
+    """The chats in `shared_with` that are told of each change."""
     parent: str | None = None
+    """The id of the agreement of which this is a part that was passed on."""
     offer: str | None = None
-    """The offer that it was claimed from."""
+    """The id of the offer that it was claimed from."""
     created_at: datetime | None = None
     expires_at: datetime | None = None
     changes: list[Change] = Field(default_factory=list[Change])
-    """The latest ones, oldest first."""
+    """The last 20 changes, oldest first, each with its `act`, `by` and `at`."""
 
 
 def check_room(attachments: list[Attachment]) -> None:

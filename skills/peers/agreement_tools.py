@@ -213,12 +213,15 @@ def _opening_tools(allow: list[str]) -> list[Tool]:
 
 
 def agreements(allow: Sequence[str] = (), *, person_approves_links: bool = True) -> Skill:
-    """The tools for agreements. A provider under a standing one needs `tasks()` too.
+    """A skill that lets the model agree on terms with other chats.
+
+    A provider under a standing agreement needs `tasks()` too.
 
     Args:
         allow: The chats that it may approach, as ids or patterns such as `team-*`. It can answer any chat
             that approaches it.
-        person_approves_links: False leaves a link to the two chats, if the other's agent says so too.
+        person_approves_links: Whether a person must approve each link. If both agents say False, the two
+            chats approve it themselves.
     """
     allow = patterns(allow)
 

@@ -21,7 +21,10 @@ _KEYS_KEPT = 100
 
 
 class Refused(WakefulError):
-    """The act is not this party's to make now, or there is nothing with that id. Nothing has changed."""
+    """An act on a task or an agreement was refused, and nothing has changed.
+
+    It is not this party's to make now, or there is nothing with that id.
+    """
 
 
 def digest(*parts: object) -> str:

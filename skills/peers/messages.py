@@ -76,10 +76,10 @@ def _glimpse(entry: Entry) -> dict[str, Any] | None:
 
 
 def messaging(allow: Sequence[str] = (), *, start: Sequence[str] = ()) -> Skill:
-    """The tools `send_message` and `read_chat`.
+    """A skill that lets the model write to other chats and read them, with `send_message` and `read_chat`.
 
     Args:
-        allow: The chats that both can reach, as ids or patterns such as `team-*`. Messages also reach
+        allow: The chats that both tools can reach, as ids or patterns such as `team-*`. Messages also reach
             any chat that is linked to the sender.
         start: The agents that a message may start a new chat with.
     """

@@ -19,7 +19,10 @@ _CUT = "\n[Cut here. get_task has the whole text.]"
 
 
 class Tasks:
-    """Acts as a person, as the chat `party`, or, given a tool's context, as that tool's chat.
+    """Assigns, ends and reads tasks, from a script or from a tool of your own.
+
+    Given a client, it acts as a person, or as the chat whose id is `party`. Given a tool's context, it acts
+    as that tool's chat. An act that the party may not make raises `Refused`.
 
     A call that is repeated with the same `key` counts once. In a tool, the call's own key is the default.
     """
@@ -37,7 +40,10 @@ class Tasks:
         agreement: str | None = None,
         key: str | None = None,
     ) -> Task:
-        """Assign a task to a chat. It fails unless it has a result `within` that time."""
+        """Assign a task to the chat `to`. It fails unless it has a result `within` that time.
+
+        `agreement` is the id of a standing agreement that the task comes under.
+        """
         to, allowed = to.strip(), checked_duration("The deadline", within)
         act = await self._make("assign", key, "description", description, to, agreement)
         id = f"task-{act.key}"
@@ -64,22 +70,23 @@ class Tasks:
         return await self._whole(await self._actor.begin(task))
 
     async def complete(self, id: str, deliverable: str) -> Task:
-        """As the assignee. A result for a task that has ended is ignored."""
+        """As the assignee, end a task with its result. A result for a task that has ended is ignored."""
         return await self._act(id, "complete", "deliverable", deliverable)
 
     async def fail(self, id: str, reason: str) -> Task:
-        """As the assignee."""
+        """As the assignee, end a task as failed."""
         return await self._act(id, "fail", "reason", reason)
 
     async def cancel(self, id: str, reason: str = "Its assigner cancelled it.") -> Task:
-        """As the assigner. The task ends as failed."""
+        """As the assigner, call a task off. It ends as failed."""
         return await self._act(id, "cancel", "reason", reason)
 
     async def get(self, id: str) -> Task:
+        """Return a task. Raises `Refused` if there is none with this id that the party may read."""
         return await self._whole(await self._actor.read(TaskState, id))
 
     async def wait(self, id: str) -> Task:
-        """The task, once it has ended."""
+        """Wait until a task has ended, and return it."""
         closed = False
         while not (task := await self._actor.read(TaskState, id)).ended:
             if closed:

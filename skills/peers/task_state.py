@@ -32,15 +32,21 @@ class Task(BaseModel):
     id: str
     state: Literal["open", "completed", "failed"] = "open"
     assigner: str
+    """The id of the chat that assigned it, or `@person`."""
     assignee: str
+    """The id of the chat that is to do it."""
     description: str
     agreement: str | None = None
+    """The id of the standing agreement that it comes under, if any."""
     deliverable: str | None = None
+    """Its result, once it is completed."""
     reason: str | None = None
     """Why it failed."""
     reminders: int = 0
+    """How many times the assignee was reminded, after stopping with the task open."""
     created_at: datetime | None = None
     deadline: datetime | None = None
+    """When it fails if it has no result."""
     ended_at: datetime | None = None
 
 

@@ -129,7 +129,7 @@ async def _fail_open_tasks(ctx: Context) -> None:
 
 
 def tasks(allow: Sequence[str] = (), *, start: Sequence[str] = ()) -> Skill:
-    """The tools for ending the tasks that a chat is given, and for assigning its own.
+    """A skill that lets the model end the tasks that its chat is given, and assign tasks to other chats.
 
     Args:
         allow: The chats that it may assign tasks to, as ids or patterns such as `team-*`.

@@ -32,7 +32,7 @@ _UNHURRIED_BYTES = 1_000_000
 
 
 class Bubblewrap:
-    """Runs a script with this machine's own programs, from /usr.
+    """The default `Sandbox`, which runs a script under bubblewrap with this machine's own programs from /usr.
 
     Args:
         read_only: More of the worker's directories, at their own paths: a virtual environment, say.
@@ -51,6 +51,7 @@ class Bubblewrap:
         self._system = system_mounts(Path.cwd())
 
     async def run(self, command: Command) -> int:
+        """Run the command in a fresh sandbox and return its exit code, as `Sandbox.run` specifies."""
         owner = command.directory.stat()
         programs = [*_as_user(owner.st_uid, owner.st_gid), _program("bwrap")]
         with ExitStack() as ours:

@@ -30,18 +30,18 @@ def workspace(
     background_threshold: float = 30,
     approval: bool = False,
 ) -> Skill:
-    """Lets the model run commands on its chat's folder, edit the files in it, and share them.
+    """A skill that lets the model run commands on its chat's folder, edit the files in it, and share them.
 
     Args:
-        sandbox: By default `Bubblewrap()`. If it does not work, the worker does not start.
-        network: Commands can reach all that the worker can, its loopback and private networks too.
+        sandbox: Where commands run, by default `Bubblewrap()`. If it is broken, the worker does not start.
+        network: Let commands reach all that the worker can, its loopback and private networks too.
         max_seconds: The longest timeout that the model may give a command.
-        max_memory_mb: For all the processes of one command.
-        max_processes: Of one command, counting threads.
-        max_disk_mb: For the chat's folder.
-        max_files: In the chat's folder, counting folders.
+        max_memory_mb: The most memory for all the processes of one command.
+        max_processes: The most processes of one command, counting threads.
+        max_disk_mb: The most that the chat's folder may hold.
+        max_files: The most files in the chat's folder, counting folders.
         background_threshold: Seconds after which a command goes on as a job.
-        approval: A person must allow each command.
+        approval: Whether a person must allow each command.
     """
     caps = {"max_seconds": max_seconds, "max_memory_mb": max_memory_mb, "max_processes": max_processes}
     for name, value in (caps | {"max_disk_mb": max_disk_mb, "max_files": max_files}).items():
