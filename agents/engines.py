@@ -67,7 +67,7 @@ class EngineContext(Context[Deps]):
         """Stream a piece of reasoning, which the transcript does not keep."""
         self._on_delta("thinking", text)
 
-    def count(self, model: str, usage: Usage) -> None:
+    def record_usage(self, model: str, usage: Usage) -> None:
         """Record in the ledger the tokens that the engine spent on the model with this id.
 
         They cost that model's price, unless `usage.cost` is set.

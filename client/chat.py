@@ -82,17 +82,17 @@ class Chat:
         return signed
 
     async def send(
-        self, content: Content, *, after_turn: int | None = None, **fields: Unpack[PromptFields]
+        self, content: Content, *, rewind_to: int | None = None, **fields: Unpack[PromptFields]
     ) -> str:
         """Queue a prompt, starting the chat if need be, and return its id once Temporal has it.
 
-        `id`, `sender`, `properties` and `output_schema` are the fields of `Prompt`. `after_turn` first
+        `id`, `sender`, `properties` and `output_schema` are the fields of `Prompt`. `rewind_to` first
         rewinds the chat to the end of that turn, as for an edited message.
         """
-        if after_turn is None:
+        if rewind_to is None:
             return await self._prompt("prompt", content, fields)
         with checking("rewind"):
-            rewind = Rewind(turn=after_turn).wire()
+            rewind = Rewind(turn=rewind_to).wire()
         id, prompt = await self._outgoing(content, fields)
         await self._signal("rewind", rewind | {"then": prompt}, start=True)
         return id

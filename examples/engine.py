@@ -60,7 +60,7 @@ async def engine(ctx: EngineContext, turn: TurnInput) -> str:
             cache_read_tokens=read,
             cache_write_tokens=written,
         )
-        ctx.count(MODEL, spent)
+        ctx.record_usage(MODEL, spent)
 
 
 clerk = Agent("clerk", instructions="You watch our stock.", engine=engine)

@@ -52,8 +52,8 @@ class EntryStanding(BaseModel):
     """Whether the caller may fork the chat that wrote it."""
 
 
-@router.get("/chats/{chat_id}/standing")
-async def standing(
+@router.get("/chats/{chat_id}/entry_states")
+async def entry_states(
     found: Readable,
     backend: TheBackend,
     caller: TheCaller,

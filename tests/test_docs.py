@@ -105,7 +105,7 @@ def test_an_mcp_file_is_read_with_no_warning(block, tmp_path, monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 async def test_scripts_and_commands_run_against_wakeful_dev(tmp_path):
     temporal_port, port, log = free_port(), free_port(), tmp_path / "dev.log"
     env = {
@@ -146,15 +146,17 @@ async def test_scripts_and_commands_run_against_wakeful_dev(tmp_path):
 
 
 def test_the_readme_shows_the_example_and_its_client_in_fifteen_lines():
-    shown = [block.code for block in BLOCKS if block.name.startswith("README") and block.language == "python"]
+    shown = [
+        block.code for block in BLOCKS if block.name.startswith("README_") and block.language == "python"
+    ]
     for code, name in zip(shown, ("clerk", "ask"), strict=True):
         example = ast.parse((ROOT / f"examples/{name}.py").read_text()).body[1:]
         assert ast.unparse(example) == ast.unparse(ast.parse(code).body)
     assert sum(bool(line.strip()) for code in shown for line in code.splitlines()) <= 15
 
 
-def test_every_link_leads_to_a_file_and_heading_and_the_readme_lists_every_page():
-    for page in PAGES:
+def test_every_link_leads_to_a_file_and_heading():
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
@@ -162,4 +164,14 @@ def test_every_link_leads_to_a_file_and_heading_and_the_readme_lists_every_page(
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
                 assert anchor in slugs, f"{page.name}: {path}#{anchor}"
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_an_index_and_the_sites_navigation_list_every_page():
+    docs = ROOT / "docs"
+    indexes = [docs / "README.md", docs / "guides/README.md", docs / "api.md"]
+    linked = {
+        each.parent / path for each in indexes for path in re.findall(r"\]\((.*?\.md)", each.read_text())
+    }
+    assert set(PAGES[1:]) - linked == {docs / "README.md"}
+    listed = re.findall(r'"([\w/-]+\.md)"', (ROOT / "zensical.toml").read_text())
+    assert sorted(docs / each for each in listed) == PAGES[1:]

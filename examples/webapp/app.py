@@ -1,4 +1,4 @@
-"""An app with its own login, and the gateway inside it. docs/web-apps.md says how to run it."""
+"""An app with its own login, and the gateway inside it. See docs/guides/chat-in-a-web-app.md."""
 
 import os
 import secrets

@@ -114,7 +114,7 @@ export class Feed {
     const open = entries.filter((entry, index) => !this.#settled.has(entry.id) && matters(entry, entries[index + 1]));
     for (let start = 0; start < open.length; start += STANDINGS_AT_ONCE) {
       const ids = open.slice(start, start + STANDINGS_AT_ONCE).map((entry) => entry.id);
-      const found = Object.entries(await get(chatPath(this.id, "standing"), { entries: ids.join() }));
+      const found = Object.entries(await get(chatPath(this.id, "entry_states"), { entries: ids.join() }));
       this.standing = new Map([...this.standing, ...found]);
       for (const [id, { calls }] of found) {
         if (id !== entries.at(-1).id && !calls.some((call) => OPEN_STATES.includes(call.state))) this.#settled.add(id);

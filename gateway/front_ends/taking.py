@@ -177,10 +177,10 @@ class _Sender:
         note = {
             MESSAGE: {"id": message.id, "digest": await self._digest(message.text, await message.file_keys())}
         }
-        after_turn = in_place_of and in_place_of.turn_before
+        rewind_to = in_place_of and in_place_of.turn_before
         await self._chat.send(
             content,
-            after_turn=after_turn,
+            rewind_to=rewind_to,
             id=id,
             sender=self._caller.sender,
             properties=note | self._properties,

@@ -39,8 +39,8 @@ async def erase(erasure: Erasure) -> str:
     for id in erasure.chat_ids:
         await _unshare(client, id)
     return (
-        "Other parties' chats have what any tasks and agreements told them. Nothing says whose are the "
-        "attachments of an act that was refused, or the deals of a deleted chat that Temporal has forgotten."
+        "If they had tasks or agreements: what those told the other parties' chats. Also what cannot be "
+        "traced to them: attachments of a refused act, and the deals of a chat that was deleted long ago."
     )
 
 

@@ -1,7 +1,16 @@
 """The routes of the gateway, for the tests that go through them all."""
 
 # A valid request for each route that names a chat. A new route fails those tests until it is listed.
-READS = ["", "/transcript", "/timeline", "/events", "/replies/{prompt_id}", "/acts", "/settings", "/standing"]
+READS = [
+    "",
+    "/transcript",
+    "/timeline",
+    "/events",
+    "/replies/{prompt_id}",
+    "/acts",
+    "/settings",
+    "/entry_states",
+]
 READS += ["/files", "/files/{sha256}", "/branches"]
 CONTROLS = {
     "/remind": {"key": "k", "content": "x"},

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 async def standing(chat):
     ids = [entry["id"] for entry in (await chat.read("transcript"))["entries"]]
-    return list((await chat.read("standing", entries=",".join(ids))).values())
+    return list((await chat.read("entry_states", entries=",".join(ids))).values())
 
 
 async def calls(chat):
@@ -81,4 +81,4 @@ async def test_only_the_chats_own_entries_have_a_standing(serve):
     for chat in (ada, bob):
         await chat.ask("call whoami")
     ids = [entry["id"] for entry in (await ada.read("transcript"))["entries"]]
-    assert await bob.read("standing", entries=",".join(ids)) == {}
+    assert await bob.read("entry_states", entries=",".join(ids)) == {}

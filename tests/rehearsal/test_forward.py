@@ -354,7 +354,7 @@ async def test_the_copy_reads_an_ended_delegation_whole_enters_deps_once_and_has
 async def test_the_cap_stops_an_engine_too():
     @safe_to_rehearse
     async def engine(ctx, turn):
-        ctx.count("own", Usage(input_tokens=1, cost=1))
+        ctx.record_usage("own", Usage(input_tokens=1, cost=1))
         ctx.set_alarm(in_seconds=60)
         return "Spent."
 

@@ -273,7 +273,7 @@ class Stage:
         await chat.reply(ids[1])
         await chat.wait_until_idle()
         self.gate("hook").set()
-        await chat.reply(await chat.send("Edited.", after_turn=1))
+        await chat.reply(await chat.send("Edited.", rewind_to=1))
         await chat.switch_branch(1)
         await chat.hand_off("main")
         await chat.ask("Back again.")

@@ -185,15 +185,15 @@ async def test_a_prompt_after_an_earlier_turn_rewinds_once_however_often_it_is_s
     await chat.ask("Second")
     await h.stop_worker()
     for _ in range(2):
-        await chat.send("Edited", id="edit", after_turn=1)
+        await chat.send("Edited", id="edit", rewind_to=1)
     await h.start_worker()
     await chat.reply("edit")
-    await chat.send("Edited", id="edit", after_turn=1)
+    await chat.send("Edited", id="edit", rewind_to=1)
     await chat.wait_until_idle()
     assert [entry.text for entry in await chat.transcript()] == ["First", "One", "Edited", "Three"]
 
     for _ in range(2):
-        assert (await chat.reply(await chat.send("Lost", after_turn=99))).error.kind == "bad_rewind"
+        assert (await chat.reply(await chat.send("Lost", rewind_to=99))).error.kind == "bad_rewind"
         await chat.close()
 
 

@@ -79,7 +79,7 @@ async def test_an_abort_cancels_it_and_keeps_its_text_and_cost(run):
         try:
             await asyncio.Event().wait()
         finally:
-            ctx.count("own", A_DOLLAR)
+            ctx.record_usage("own", A_DOLLAR)
 
     h = await run(Agent("a", engine=engine, prices=PRICES), model=None)
     id = await (chat := h.chat()).send("Go")
@@ -108,7 +108,7 @@ async def test_one_that_raises_fails_its_turn_alone_and_asks_for_attention(run):
 
 async def test_a_cap_on_money_holds_it_up(run):
     async def engine(ctx, turn):
-        ctx.count("own", A_DOLLAR)
+        ctx.record_usage("own", A_DOLLAR)
         return "Spent."
 
     agent = Agent("a", engine=engine, prices=PRICES, limits=Limits(max_cost_per_day=1))
@@ -220,7 +220,7 @@ async def test_a_retry_has_the_same_input_and_key(run):
 
 async def test_under_a_cap_tokens_with_no_price_fail_the_turn(run):
     async def engine(ctx, turn):
-        ctx.count("unheard-of", A_DOLLAR)
+        ctx.record_usage("unheard-of", A_DOLLAR)
         return "Spent."
 
     h = await run(Agent("a", engine=engine), model=None)
