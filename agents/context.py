@@ -1,6 +1,5 @@
 """What a tool or hook can see, and what it can ask its chat to do."""
 
-import math
 import re
 import secrets
 import threading
@@ -308,9 +307,9 @@ class ToolContext(Context[Deps]):
         call_id: str,
         key: str,
         background: bool,
-        timeout: float = math.inf,
+        timeout: float,
         report: Callable[[str], None],
-        detach: Callable[[], object] = lambda: None,
+        detach: Callable[[], object],
     ) -> None:
         super().__init__(unit, skill)
         self.call_id = call_id

@@ -124,11 +124,15 @@ def _definition(root: Json, reference: str) -> Json | None:
     return cast(Json, target) if isinstance(target, dict) else None
 
 
-def _references(value: Any) -> Iterator[str]:
+def objects_in(value: Any) -> Iterator[Json]:
     if isinstance(value, dict):
-        node = cast(Json, value)
-        yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
-        value = list(node.values())
+        yield cast(Json, value)
+        value = list(cast(Json, value).values())
     if isinstance(value, list):
         for item in cast(list[Any], value):
-            yield from _references(item)
+            yield from objects_in(item)
+
+
+def _references(value: Any) -> Iterator[str]:
+    found = (node.get(key) for node in objects_in(value) for key in ("$ref", "$dynamicRef"))
+    return (each for each in found if isinstance(each, str))

@@ -20,7 +20,7 @@ Hooks = Hook | Sequence[Hook]
 # The chat uses what these return, so a skill has at most one of each.
 _SINGLE_HOOKS = ("gate", "before_step", "add_tools", "allow_tools", "migrate")
 # Each of these has a queue, from which a delivery goes once the hook has returned.
-_DELIVERY_HOOKS = ("on_reply", "on_approval", "on_attention")
+DELIVERY_HOOKS = ("on_reply", "on_approval", "on_attention")
 _LIST_HOOKS = ("after_turn", "on_job_end", "on_idle", "on_compact", "on_close", "on_erase", "on_prune")
 
 
@@ -147,7 +147,7 @@ class Skill:
             )
         if self.scope not in ("chat", "caller"):
             raise ValueError(f'The scope of skill "{self.name}" must be "chat" or "caller".')
-        for name in (*_SINGLE_HOOKS, *_DELIVERY_HOOKS, *_LIST_HOOKS):
+        for name in (*_SINGLE_HOOKS, *DELIVERY_HOOKS, *_LIST_HOOKS):
             if not all(map(callable, self.hooks(name))):
                 raise TypeError(f'{name} of "{self.name}" must be a function.')
         if not (isinstance(self.instructions, str) or callable(self.instructions)):

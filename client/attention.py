@@ -11,7 +11,7 @@ from ..protocol.events import Acted
 from ..protocol.status import Attention
 from ..store.errors import StoreError
 from .connection import Connection
-from .errors import ChatNotFound
+from .errors import ChatNotFound, not_in_store
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection as Database
@@ -43,7 +43,7 @@ async def dismiss(
 
     store = await connection.store_of(chat_id)
     if (ended := await store.read(lambda c: read_row(c, chat_id))) is None:
-        raise ChatNotFound(f'There is no chat "{chat_id}" in {store.database.name}.')
+        raise not_in_store(chat_id, store.database.name)
     # The row that was read is of an ended run only if the chat is still not running now.
     with suppress(ChatNotFound):
         return await signal()

@@ -42,7 +42,16 @@ from .asking import Asking, send_signal
 from .bounds import bounded, content_size, within_payload
 from .changes import Changes, is_in_a_step_or_call
 from .connection import Connection
-from .errors import ChatNotFound, InvalidInput, NoOutput, NoWorker, Unanswered, calling_temporal, checking
+from .errors import (
+    ChatNotFound,
+    InvalidInput,
+    NoOutput,
+    NoWorker,
+    Unanswered,
+    calling_temporal,
+    checking,
+    not_in_store,
+)
 from .receipts import receipt_for, refusal_of
 from .status import status_of
 
@@ -288,7 +297,7 @@ class Chat:
         store = await self._connection.store_of(self.id)
         found = await store.read(lambda c: (row := read_row(c, self.id)) and branches.listed(c, row))
         if found is None:
-            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+            raise not_in_store(self.id, store.database.name)
         return found
 
     async def switch_branch(self, number: int) -> None:
@@ -340,7 +349,7 @@ class Chat:
 
         store = await self._connection.store_of(self.id)
         if not await self.exists():
-            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+            raise not_in_store(self.id, store.database.name)
         await self.close()
         await store.database.write(lambda connection: delete_chat(connection, self.id))
 
@@ -421,7 +430,7 @@ class Chat:
         with checking("transcript page"):
             entries = await store.read(lambda c: reading.transcript(c, self.id, turn, before, limit))
         if entries is None:
-            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+            raise not_in_store(self.id, store.database.name)
         return entries
 
     async def files(self) -> list[File]:
@@ -453,7 +462,7 @@ class Chat:
         store = await self._connection.store_of(self.id)
         found = await store.read(lambda c: read_row(c, self.id) and acts.page(c, self.id, limit, before))
         if found is None:
-            raise ChatNotFound(f'There is no chat "{self.id}" in {store.database.name}.')
+            raise not_in_store(self.id, store.database.name)
         return found
 
     async def context(self) -> Json:

@@ -59,3 +59,7 @@ def calling_temporal(chat_id: str) -> Generator[None]:
         if is_not_running(error):
             raise ChatNotFound(f'Chat "{chat_id}" is not running. Send it a prompt to start it.') from None
         raise Unavailable(f"Temporal did not take the request: {error.message}") from error
+
+
+def not_in_store(chat_id: str, database: str) -> ChatNotFound:
+    return ChatNotFound(f'There is no chat "{chat_id}" in {database}.')

@@ -18,7 +18,22 @@ def _split(value: Any) -> Any:
 Listed = BeforeValidator(_split)
 
 
-class Settings(BaseSettings):
+class EnvSettings(BaseSettings):
+    @classmethod
+    def load(cls, **given: object) -> Self:
+        """The environment's settings, under those of `given` that are not None."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})  # pyright: ignore[reportArgumentType]
+        except ValidationError as error:
+            problems = (
+                (f"WAKEFUL_{str(each['loc'][0]).upper()}: " if each["loc"] else "")
+                + each["msg"].removeprefix("Value error, ")
+                for each in error.errors()
+            )
+            raise WakefulError("; ".join(problems) + ".") from None
+
+
+class Settings(EnvSettings):
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, allow_inf_nan=False)
 
     db: str = Field(default="sqlite:///.wakeful/store.db", repr=False)
@@ -76,12 +91,3 @@ class Settings(BaseSettings):
 
     def keyring(self) -> Keys | None:
         return Keys.parse(self.encryption_keys.get_secret_value()) if self.encryption_keys else None
-
-    @classmethod
-    def load(cls, **given: object) -> Self:
-        """The environment's settings, under those of `given` that are not None."""
-        try:
-            return cls(**{name: value for name, value in given.items() if value is not None})  # pyright: ignore[reportArgumentType]
-        except ValidationError as error:
-            problems = (f"WAKEFUL_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
-            raise WakefulError("; ".join(problems) + ".") from None

@@ -1,7 +1,6 @@
 """Routes that page through what a chat has stored."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Query
@@ -11,12 +10,12 @@ from sqlalchemy import Connection, select
 from ..client.errors import ChatNotFound, checking
 from ..client.lookups import settings_of
 from ..protocol.acts import Act
-from ..protocol.events import EVENT, Event
+from ..protocol.events import Event
 from ..protocol.transcript import Branch, Entry
 from ..protocol.wire import Json, Name
 from ..store.chat import acts as stored_acts
 from ..store.chat import entries, reading
-from ..store.chat.transaction import read_row
+from ..store.chat.transaction import event_of, read_row
 from ..store.events import event_log
 from ..store.sql.tables import events
 from .backend import Readable, TheBackend, TheCaller, routes
@@ -111,10 +110,7 @@ async def timeline(
         .limit(limit + 1)
     )
     rows = await (await backend.connection.store()).read(lambda connection: connection.execute(query).all())
-    page = [
-        EVENT.validate_python(row.body | {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)})
-        for row in reversed(rows[:limit])
-    ]
+    page = [event_of(row, row.body) for row in reversed(rows[:limit])]
     return TimelinePage(events=page, more=len(rows) > limit)
 
 

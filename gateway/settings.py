@@ -11,10 +11,9 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode, SettingsConfigDict
 
-from ..client.settings import Listed
-from ..protocol.errors import WakefulError
+from ..client.settings import EnvSettings, Listed
 
 CallerField = Literal[
     "agent",
@@ -52,7 +51,7 @@ Url = Annotated[str, AfterValidator(_web_address)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
 
 
-class GatewaySettings(BaseSettings):
+class GatewaySettings(EnvSettings):
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True)
 
     jwks_url: Url | None = None
@@ -144,19 +143,6 @@ class GatewaySettings(BaseSettings):
         if True in shared and (False in shared or self.jwks_url or self.oidc_client_id):
             raise ValueError("WAKEFUL_JWT_ALGORITHMS: HS algorithms go alone, and with WAKEFUL_JWT_KEY")
         return self
-
-    @classmethod
-    def load(cls, **given: object) -> Self:
-        """The environment's settings, under those of `given` that are not None."""
-        try:
-            return cls(**{name: value for name, value in given.items() if value is not None})  # pyright: ignore[reportArgumentType]
-        except ValidationError as error:
-            problems = (
-                (f"WAKEFUL_{str(each['loc'][0]).upper()}: " if each["loc"] else "")
-                + each["msg"].removeprefix("Value error, ")
-                for each in error.errors()
-            )
-            raise WakefulError("; ".join(problems) + ".") from None
 
 
 class HostedSettings(GatewaySettings):

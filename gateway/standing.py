@@ -168,7 +168,7 @@ def _of_told(told: ToolResult) -> CallState:
 
 
 def _tells_of_edit(told: ToolResult | None) -> bool:
-    """0.1.0 kept an edit in no other way."""
+    """Whether it says that the arguments were edited. Of a call that 0.1.0 ran, nothing else does."""
     return told is not None and len(told.content) > 1 and EDITED in told.content[-1].get("text", "")
 
 

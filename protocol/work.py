@@ -164,7 +164,7 @@ class StepRequest(Wire):
     may_put_off: list[str] | None = None
     """If the turn fails for a cause that may pass, it is tried again, and these get no outcome yet."""
     may_hold: bool | None = None
-    """Whether the workflow knows `StepResult.hold`. One of 0.1.0 would take the step's inputs for sent."""
+    """Whether the workflow knows `StepResult.hold`. On the rules of 0.1.0, it would lose held inputs."""
     wakes_at: datetime | None = None
     """When time alone next begins a turn."""
     stop: Stop | None = None

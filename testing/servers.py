@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 from temporalio.client import Client
-from temporalio.converter import DataConverter
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.testing import WorkflowEnvironment
 
@@ -48,7 +47,6 @@ async def start_dev_server(
     port: int | None = None,
     ui_port: int | None = None,
     database: Path | None = None,
-    data_converter: DataConverter = DataConverter.default,
 ) -> DevEnvironment:
     """Starts a dev server: on a free port, with no web UI and in memory, unless told otherwise.
 
@@ -61,7 +59,7 @@ async def start_dev_server(
     launch = asyncio.create_task(asyncio.to_thread(launch_dev_server, port, ui_port, database))
     try:
         process = await asyncio.shield(launch)
-        return DevEnvironment(await Client.connect(f"{HOST}:{port}", data_converter=data_converter), process)
+        return DevEnvironment(await Client.connect(f"{HOST}:{port}"), process)
     except BaseException:
         # A thread cannot be cancelled, so see the launch through and undo it.
         (await launch).kill()
@@ -99,9 +97,7 @@ def quiet_runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(wanted)), worker_heartbeat_interval=None)
 
 
-async def start_time_skipping_server(
-    data_converter: DataConverter = DataConverter.default,
-) -> WorkflowEnvironment:
+async def start_time_skipping_server() -> WorkflowEnvironment:
     """Starts Temporal's test server, whose clock a test can move forward.
 
     Raises:
@@ -109,7 +105,6 @@ async def start_time_skipping_server(
     """
     try:
         return await WorkflowEnvironment.start_time_skipping(
-            data_converter=data_converter,
             runtime=quiet_runtime(),
             test_server_existing_path=time_skipping_binary(),
         )

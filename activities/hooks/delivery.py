@@ -10,6 +10,7 @@ from functools import partial
 from temporalio import activity
 
 from ...agents.agent import OWN
+from ...agents.skill import DELIVERY_HOOKS
 from ...protocol import limits
 from ...protocol.events import Warned
 from ...protocol.jobs import DELIVERY_WORKFLOW
@@ -34,7 +35,6 @@ _LOOK_SECONDS = 0.5
 _SHARED_SECONDS = 1
 # In a deploy, some workers may lack a skill for a while. After this long, it has been removed for good.
 _MISSING_SKILL_SECONDS = 86_400
-_HOOKS = ("on_reply", "on_approval", "on_attention")
 
 
 async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
@@ -57,7 +57,9 @@ async def deliver(runtime: Runtime, request: DeliveryRequest) -> list[str]:
     if work.failures:
         # What is new for any other queue that it covers waits for its next attempt too.
         longest = (
-            30 if request.only is None and sum(len(loaded.queues_for(each)) for each in _HOOKS) > 1 else 300
+            30
+            if request.only is None and sum(len(loaded.queues_for(each)) for each in DELIVERY_HOOKS) > 1
+            else 300
         )
         delay = runtime.settings.retry_delay * 2 ** min(activity.info().attempt - 1, 20)
         raise try_again(" ".join(work.failures.values()), "hook_failed", min(delay, longest))

@@ -5,16 +5,13 @@ from collections.abc import Collection
 from ...protocol.content import Block, text_block, text_of
 from ...protocol.transcript import Entry, OmissionEntry
 from ...protocol.wire import Json
+from ...store.chat.entries import blocks
 
 _WHY = "left out, because the model's API refused it.]"
 
 
 def blocks_of(entry: Entry) -> list[Block]:
-    if entry.kind == "results":
-        return [block for result in entry.results for block in result.content]
-    if entry.kind == "summary":
-        return [text_block(entry.text)]
-    return [] if entry.kind == "omission" else entry.content
+    return [text_block(entry.text)] if entry.kind == "summary" else blocks(entry)
 
 
 def after(omission: OmissionEntry, entry: Entry) -> Entry:

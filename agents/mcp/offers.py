@@ -4,7 +4,7 @@ import copy
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from cachetools import LRUCache, cached
 from ...protocol import limits
 from ...protocol.wire import Json, clip, scrub
 from ..bounded_validator import Work, faults_of
+from ..schema_noise import objects_in
 from ..schema_size import target_of
 from ..schemas import checker
 from ..signatures import ARGUMENT_NAME
@@ -79,7 +80,7 @@ def _form(text: str) -> Form:
     if not original.keys() & {*_COMBINERS, "$ref"}:
         kept += ["additionalProperties", "patternProperties"]
     schema |= {key: original[key] for key in kept if key in original}
-    for node in _objects(schema):
+    for node in objects_in(schema):
         if isinstance(node.get("$ref"), str) and target_of(schema, node["$ref"]) is None:
             del node["$ref"]
 
@@ -146,15 +147,6 @@ def _drop_invalid(schema: Json) -> None:
             holder["prefixItems"] = value
     if places:
         _drop_invalid(schema)  # What a tuple's `items` held has not been looked at.
-
-
-def _objects(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict):
-        yield cast(Json, value)
-        value = list(cast(Json, value).values())
-    if isinstance(value, list):
-        for item in cast(list[Any], value):
-            yield from _objects(item)
 
 
 def _argument_name(name: str) -> str:

@@ -2,13 +2,13 @@
 
 import time
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, tuple_, update
 
-from ...protocol.events import EVENT, Event
+from ...protocol.events import Event
 from ...protocol.wire import Json
+from ...store.chat.transaction import event_of
 from ...store.events.event_log import PAGE
 from ...store.sql.tables import events
 from ...store.sql.upserts import Upsert
@@ -138,7 +138,4 @@ def events_between(
         .order_by(events.c.cursor)
         .limit(PAGE)
     )
-    return [
-        EVENT.validate_python(row.body | {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)})
-        for row in rows
-    ]
+    return [event_of(row, row.body) for row in rows]

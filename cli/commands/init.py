@@ -89,7 +89,7 @@ def _model_advice() -> str:
         return f"The agent uses WAKEFUL_MODEL, which is {model}."
     if setting("ANTHROPIC_API_KEY") or setting("ANTHROPIC_AUTH_TOKEN"):
         return "The agent uses Anthropic's API, with your key."
-    return f"Under `wakeful dev`, an offline demo model answers until you set ANTHROPIC_API_KEY.\n{other_models()}"
+    return f"`wakeful dev` uses an offline demo model until you set ANTHROPIC_API_KEY.\n{other_models()}"
 
 
 def register(app: typer.Typer) -> None:

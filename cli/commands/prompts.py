@@ -73,7 +73,7 @@ def ask(
         await _warn_if_unused(wakeful, handle, start)
         # An update that no worker has accepted is recorded nowhere, and an id never runs twice.
         try:
-            reply = await first_of(handle.ask(content, **fields), _watch(wakeful, handle, seconds))
+            reply = await first_of(handle.ask(content, **fields), _watch(handle, seconds))
         except Unanswered as error:
             await handle.send(content, **fields)
             raise NoWorker(f'{error} Prompt "{prompt_id}" is queued, and will run then.') from None
@@ -95,12 +95,12 @@ def wait(
 
     async def body(wakeful: "Wakeful") -> "Reply | None":
         handle = wakeful.chat(chat_id)
-        return await first_of(handle.reply(prompt_id), _watch(wakeful, handle, seconds))
+        return await first_of(handle.reply(prompt_id), _watch(handle, seconds))
 
     _report(with_client(body), chat_id, prompt_id, as_json)
 
 
-async def _watch(wakeful: "Wakeful", chat: "Chat", seconds: float | None) -> None:
+async def _watch(chat: "Chat", seconds: float | None) -> None:
     """Say why a reply is slow, and return when the time is up. Raises if no worker ever answers."""
     import asyncio
     from contextlib import suppress

@@ -5,7 +5,7 @@ import { parse } from "./format.js";
 /** Fires "down", "up" and "unauthorized". */
 export const gateway = new EventTarget();
 
-export class Refused extends Error {
+class Refused extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

@@ -23,7 +23,7 @@ function described(filter) {
 }
 
 /** Asks first, with the count. `progress` is a `bulkProgress`, which then follows the action. */
-export async function startBulk(action, filter, progress) {
+async function startBulk(action, filter, progress) {
   const [verb, effect] = ACTIONS[action];
   const text = action === "notify" && h("textarea", { rows: 3, "aria-label": "Text", placeholder: "Text", dir: "auto" });
   const proof = action === "delete" && h("input", { inputmode: "numeric", "aria-label": "Number of chats", placeholder: "Type the number of chats to confirm" });

@@ -8,7 +8,7 @@ import { date, json, plural } from "./format.js";
 export const KINDS = { approval: "Approvals", question: "Questions", failed: "Failed", budget: "Budgets", delivery: "Hooks", stuck: "Stuck" };
 const TROUBLES = { failed: "Failed", stuck: "Stuck", budget: "Over budget", delivery: "Hook failing" };
 
-export const troubleOf = (chat) => chat.attention.find((item) => item.kind in TROUBLES);
+const troubleOf = (chat) => chat.attention.find((item) => item.kind in TROUBLES);
 /** A program may give a chat a caller whose id is not text. */
 export const callerId = ({ caller }) => (caller === null || typeof caller === "string" ? caller : json(caller));
 export const callerOf = (chat) => chat.caller_name ?? callerId(chat);

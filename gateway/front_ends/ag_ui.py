@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import takewhile
 from typing import Any, cast
 
 from ag_ui import core
@@ -22,7 +21,7 @@ from .exchanges import Call, Exchange, Said, history
 from .following import Ending
 from .needs import Need
 from .streaming import STREAM, file_urls, stream
-from .taking import MOST_UNANSWERED, Wish, take
+from .taking import Wish, last_said, take
 from .written import Attached, Written
 
 router = routes("front ends")
@@ -62,8 +61,8 @@ async def ag_ui(
 def _wish(body: core.RunAgentInput) -> Wish:
     props = _Props.model_validate(body.forwarded_props or {})
     newest_first = [each for each in reversed(body.messages) if each.role not in ("system", "developer")]
-    after = len([*takewhile(lambda each: each.role != "user", newest_first)])
-    own = takewhile(lambda each: each.role == "user", newest_first[after : after + MOST_UNANSWERED])
+    said = last_said([each.role for each in newest_first])
+    after, own = said.start, newest_first[said]
     written = [_written(each) for each in own if isinstance(each, core.UserMessage)][::-1]
     if props.regenerate and not written:
         raise InvalidInput("Only an answer to a message of yours can be regenerated.")

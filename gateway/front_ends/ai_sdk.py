@@ -6,7 +6,6 @@ stream thus begins its message anew, whatever the page has of it.
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
@@ -30,7 +29,7 @@ from .exchanges import Call, Exchange, history, id_for
 from .following import Ending, Follower
 from .needs import Need
 from .streaming import STREAM, file_urls, stream
-from .taking import MOST_UNANSWERED, Wish, take
+from .taking import Wish, last_said, take
 from .written import Attached, Written
 
 router = routes("front ends")
@@ -134,8 +133,8 @@ async def ai_sdk_messages(
 
 def _wish(body: UiRequest, key: str | None) -> Wish:
     newest_first = body.messages[::-1]
-    after = len([*takewhile(lambda each: each.role != "user", newest_first)])
-    own = [*takewhile(lambda each: each.role == "user", newest_first[after : after + MOST_UNANSWERED])][::-1]
+    said = last_said([each.role for each in newest_first])
+    after, own = said.start, newest_first[said][::-1]
     if (regenerate := body.trigger == "regenerate-message") and (after or not own):
         raise InvalidInput("Only an answer to a message of yours can be regenerated.")
     parts = (part for each in body.messages[-_RECENT_MESSAGES:] for part in each.parts)

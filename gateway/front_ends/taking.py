@@ -3,7 +3,7 @@
 import json
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel, TypeAdapter
@@ -226,3 +226,10 @@ def _stored(connection: Connection, chat_id: str, id: str, thorough: bool) -> _S
 
 def _is_persons(entry: Entry) -> TypeGuard[PromptEntry]:
     return entry.kind == "prompt" and entry.cause == "prompt"
+
+
+def last_said(roles: list[str]) -> slice:
+    """Where the person's last run of messages is, among roles that go from the newest."""
+    after = len([*takewhile(lambda role: role != "user", roles)])
+    own = takewhile(lambda role: role == "user", roles[after : after + MOST_UNANSWERED])
+    return slice(after, after + len([*own]))

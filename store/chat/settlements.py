@@ -1,14 +1,12 @@
 """What each approval and question asked, and then how it was settled. Events say so too, but are pruned."""
 
-from datetime import UTC, datetime
-
 from sqlalchemy import Connection, select
 
 from ...protocol.events import EVENT, ApprovalRequested, Event, QuestionAsked, Settlement
 from ...protocol.status import Approval, Question, id_of
 from ..sql.tables import events, settlements
 from ..sql.upserts import Upsert
-from .transaction import ChatTransaction
+from .transaction import ChatTransaction, event_of
 
 _PUT = Upsert(settlements, replace=True)
 _EVENTS_SEARCHED = 1_000
@@ -49,6 +47,5 @@ def latest(connection: Connection, chat_id: str, id: str) -> Event | None:
     )
     for row in connection.execute(approvals.order_by(events.c.cursor.desc()).limit(_EVENTS_SEARCHED)).all():
         if row.body.get("approval", row.body)["call_id"] == id:
-            when = {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)}
-            return EVENT.validate_python(row.body | when)
+            return event_of(row, row.body)
     return None

@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from ...protocol.events import Event, StateChanged
+from ...protocol.events import EVENT, Event, StateChanged
 from ...protocol.status import State
 from ...protocol.wire import Json
 from ..sql.database import notify_on_commit
@@ -58,6 +58,10 @@ _SAVED = [field.name for field in fields(ChatRow) if field.name not in ("id", "p
 def read_row(connection: Connection, chat_id: str, *, lock: bool = False) -> ChatRow | None:
     row = (_LOCK if lock else _READ).row(connection, {"chat": chat_id})
     return ChatRow(*row) if row else None
+
+
+def event_of(row: Any, body: Json) -> Event:
+    return EVENT.validate_python(body | {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)})
 
 
 def event_row(chat_id: str, cursor: int, event: Event, key: str | None = None) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """The event table: reading it by cursor, and what becomes of a step's deltas."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from ...protocol.events import EVENT, Event
-from ..chat.transaction import ChatRow, ChatTransaction
+from ...protocol.events import Event
+from ..chat.transaction import ChatRow, ChatTransaction, event_of
 from ..errors import CursorError
 from ..sql.columns import SECRETS
 from ..sql.prepared import Prepared
@@ -85,7 +84,7 @@ def _event(row: Any, after: int) -> Event:
     if lengths := body.pop("lengths", None):
         seen = max(0, after - (row.cursor - len(lengths)))
         body["text"] = body["text"][sum(lengths[:seen]) :]
-    return EVENT.validate_python(body | {"cursor": row.cursor, "at": datetime.fromtimestamp(row.at, UTC)})
+    return event_of(row, body)
 
 
 def streamed_text(tx: ChatTransaction, after: int) -> str:

@@ -45,7 +45,7 @@ chats = Table(
     Column("attention", Text),  # A digest of its rows of `attention`. Null if it has never had any.
     Column("needs", Integer, nullable=False, server_default="0"),  # A bit for each kind among those rows.
     Column("wakes_at", Double[float]()),  # When time alone next begins a turn.
-    Column("longest_call", Double[float]()),  # Of its last step's timeouts. Null if 0.1.0 ran that step.
+    Column("longest_call", Double[float]()),  # The longest timeout of its last step's calls, if known.
     Column("stuck_at", Double[float]()),  # When it counts as stuck, unless it writes again.
     Column("cursor", BigInteger, nullable=False),
     Column("first_cursor", BigInteger, nullable=False),  # Above 0 if a chat of this id was deleted.

@@ -86,6 +86,11 @@ class ChatState(Wire):
             self.usage += added
 
     @property
+    def jobs_begin_a_turn(self) -> bool:
+        """A person's answer does so even when the self-wake budget is spent."""
+        return self.jobs.want_a_turn and (self.may_wake or self.jobs.have_an_answer)
+
+    @property
     def may_wake(self) -> bool:
         return self.policy.max_self_wakes is None or self.self_wakes < self.policy.max_self_wakes
 

@@ -108,7 +108,7 @@ def start(chat: ChatState, args: list[Any], now: datetime, new_id: NewId) -> Non
 
 
 def _check_known(chat: ChatState, given: _Input) -> _Input:
-    """A history from 0.1.0 may hold a field that it rejected, and that has a meaning now."""
+    """Under rules 1, reject the fields that 0.1.0 did not know, so that its histories replay the same."""
     if chat.rules < 2 and given.model_fields_set & _FIELDS_OF_RULES_2:
         raise ValueError("unknown field")
     return given

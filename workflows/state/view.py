@@ -67,7 +67,7 @@ def has_turn_to_begin(chat: ChatState, now: datetime) -> bool:
         or chat.resume == "asked"
         or (chat.turn and chat.turn.aborting and chat.turn.aborting.then_resume)
         or any(chat.may_wake or not is_self_wake(prompt) for prompt in chat.inbox.joining.values())
-        or (chat.jobs.want_a_turn and (chat.may_wake or chat.jobs.have_an_answer))
+        or chat.jobs_begin_a_turn
         or (alarm_to_fire(chat, now) if chat.policy.wakes_renew else chat.alarms.first_due(now))
     )
 

@@ -79,7 +79,7 @@ def _begin_turn(chat: ChatState, now: datetime) -> None:
         chat.self_wakes += is_self_wake(prompt)
     elif chat.inbox.queued:
         return
-    elif chat.jobs.want_a_turn and (chat.may_wake or chat.jobs.have_an_answer):
+    elif chat.jobs_begin_a_turn:
         lead, cause = None, "job"
         chat.self_wakes += not chat.jobs.have_an_answer
     elif alarm := view.alarm_to_fire(chat, now):
