@@ -40,7 +40,7 @@ async def erase(erasure: Erasure) -> str:
         await _unshare(client, id)
     return (
         "If they had tasks or agreements: what those told the other parties' chats. Also what cannot be "
-        "traced to them: attachments of a refused act, and the deals of a chat that was deleted long ago."
+        "traced to them: attachments of a refused act, and the tasks and agreements of a long-deleted chat."
     )
 
 
