@@ -1,6 +1,7 @@
 """One action on every chat that meets a filter."""
 
 import asyncio
+import builtins
 import secrets
 from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack, get_args
@@ -112,7 +113,7 @@ class Bulk:
             workflow = _workflow_id((await self._connection.store()).id, id)
             await self._connection.temporal.get_workflow_handle(workflow).signal("stop")
 
-    async def list(self, *, limit: int = 20) -> list[BulkProgress]:
+    async def list(self, *, limit: int = 20) -> builtins.list[BulkProgress]:
         """The latest actions, newest first."""
         from ..capabilities.bulk import rows
 

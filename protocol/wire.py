@@ -24,7 +24,7 @@ ENCRYPTED = b"binary/wakeful-encrypted"
 """The encoding of a payload that only a key opens."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"JSON is nested more than {limits.JSON_DEPTH} levels deep; flatten it"
+TOO_DEEP = f"JSON is nested more than {limits.JSON_DEPTH} levels deep; flatten it"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -92,7 +92,7 @@ def scrub(value: Any, depth: int = 0) -> Any:
         case str():
             return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
         case _ if depth > limits.JSON_DEPTH:
-            raise ValueError(_TOO_DEEP)
+            raise ValueError(TOO_DEEP)
         case list():
             return [scrub(item, depth + 1) for item in value]  # pyright: ignore[reportUnknownVariableType]
         case dict():
@@ -108,7 +108,7 @@ def scrub_parsed(value: Any) -> Any:
         filled = [each for each in level if each and each.__class__ in (dict, list)]
         level = [item for each in filled for item in (each.values() if each.__class__ is dict else each)]
     if any(type(each) is not str for each in level):
-        raise ValueError(_TOO_DEEP)
+        raise ValueError(TOO_DEEP)
     text = json.dumps(value, ensure_ascii=False)
     return json.loads(_SURROGATE.sub("\ufffd", text)) if _SURROGATE.search(text) else value
 

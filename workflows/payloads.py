@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ..protocol.wire import ENCRYPTED
+from ..protocol.wire import ENCRYPTED, TOO_DEEP
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,8 +33,10 @@ def decode(args: Sequence[Any]) -> list[Any]:
     converter = workflow.payload_converter()
     try:
         values = [converter.from_payload(arg.payload) if isinstance(arg, RawValue) else arg for arg in args]
-    except Exception:
-        raise ValueError("the payload is not JSON") from None
+    except Exception as error:
+        # How deep a text the parser takes depends on the version of Python.
+        is_deep = isinstance(error.__cause__ or error, RecursionError)
+        raise ValueError(TOO_DEEP if is_deep else "the payload is not JSON") from None
     if not all(isinstance(value, dict | list | str | int | float | None) for value in values):
         raise ValueError("the payload is not JSON")
     return values

@@ -1,5 +1,6 @@
 """Agreements, for scripts and for tools of your own."""
 
+import builtins
 import json
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -193,7 +194,7 @@ class Agreements:
         """Return an agreement. Raises `Refused` if there is none with this id that the party may read."""
         return _shown(await self._actor.read(AgreementState, id))
 
-    async def allowed(self, id: str) -> list[str]:
+    async def allowed(self, id: str) -> builtins.list[str]:
         """List the acts that this party may make on an agreement now."""
         return (await self._actor.load(AgreementState, id)).allowed(self._party)
 
@@ -204,7 +205,7 @@ class Agreements:
             raise Refused(f'{id} has no attachment "{attachment_id}". It has: {", ".join(ids) or "none"}.')
         return await archive.kept(self._client, attachment_id)
 
-    async def board(self, *, limit: int = 100, before: str | None = None) -> list[Agreement]:
+    async def board(self, *, limit: int = 100, before: str | None = None) -> builtins.list[Agreement]:
         """List the open requests and offers that this party can see, newest first.
 
         For the next page, pass the last one's id as `before`.
@@ -219,7 +220,7 @@ class Agreements:
 
     async def list(
         self, *, ended: bool = False, limit: int = 100, before: str | None = None
-    ) -> list[Agreement]:
+    ) -> builtins.list[Agreement]:
         """List the party's live agreements, or with `ended` all of them, newest first.
 
         A person sees everybody's. For the next page, pass the last one's id as `before`.

@@ -1,5 +1,6 @@
 """Tasks, for scripts and for tools of your own."""
 
+import builtins
 from contextlib import suppress
 from datetime import timedelta
 
@@ -98,7 +99,9 @@ class Tasks:
             closed = (await handle.describe()).close_time is not None
         return await self._whole(task)
 
-    async def list(self, *, ended: bool = False, limit: int = 100, before: str | None = None) -> list[Task]:
+    async def list(
+        self, *, ended: bool = False, limit: int = 100, before: str | None = None
+    ) -> builtins.list[Task]:
         """The party's open tasks, or with `ended` all, newest first. A person sees everybody's.
 
         Long texts are cut. For the next page, pass the last task's id as `before`.

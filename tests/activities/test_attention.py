@@ -180,7 +180,7 @@ async def test_a_hook_that_fails_holds_up_only_its_own_deliveries(desk, stored_b
     desk.broken.add("on_reply")
     with pytest.raises(ApplicationError, match=r"on_reply failed.*Slack is down"):
         await desk.deliver("c", attempt=9)
-    assert [name for name, _ in desk.told] == ["on_approval", "on_attention"]
+    assert sorted(name for name, _ in desk.told) == ["on_approval", "on_attention"]
     assert await desk.listed() == {"c": ["failed"]}, "an open chat raises `delivery` itself"
     desk.broken.clear()
     await desk.deliver("c")

@@ -26,7 +26,7 @@ MALFORMED = [
     ("prompt", [[{"type": "tool_result"}]], "tool_result"),
     ("prompt", [b"bytes"], "not JSON"),
     ("prompt", [NOT_JSON], "not JSON"),
-    ("prompt", [TOO_DEEP], "not JSON"),
+    ("prompt", [TOO_DEEP], "levels deep"),
     ("set_alarm", [{"at": "2031-01-01T09:00:00"}], "no time zone"),
     ("set_alarm", [{"in_seconds": 1e300}], "50 years"),
     ("set_alarm", [{"cron": "often"}], "five fields"),

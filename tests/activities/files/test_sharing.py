@@ -1,7 +1,6 @@
 """A tool hands a file to the person, and a chat's folder follows its transcript."""
 
 import asyncio
-from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -173,8 +172,10 @@ async def test_a_job_that_ends_after_a_rewind_changes_no_file(run):
         await ctx.folder.write("notes/now.txt", "late")
         gate.started.append("")
         while not gate.opened.is_set():
-            with suppress(asyncio.CancelledError):
+            try:
                 await gate.opened.wait()
+            except asyncio.CancelledError:
+                gate.cancelled.append("")
 
     script = [call("stubborn"), "Begun.", "Hi.", call("look"), "Seen."]
     h = await run(Agent("a", tools=[stubborn, look]), model=script, settings={"abort_grace": 60})
@@ -183,6 +184,8 @@ async def test_a_job_that_ends_after_a_rewind_changes_no_file(run):
     await gate.until_started()
     await chat.rewind(0)
     await chat.ask("Hello")
+    # A cancellation that came just as its result was being saved would leave the call with none.
+    await until(lambda: gate.cancelled)
     gate.open()
     await event_where(chat, "tool_ended", lambda event: not event.is_error)
     await chat.ask("look")
