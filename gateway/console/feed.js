@@ -71,7 +71,7 @@ export class Feed {
     this.#settled = new Set(this.entries.map(({ id }) => id).filter((id) => this.#settled.has(id)));
   }
 
-  #refreshStatus = coalesced(() => this.#try("status", async () => (this.status = await get(chatPath(this.id)))));
+  #refreshStatus = coalesced(() => this.#try("status", () => this.#readStatus()));
   #refreshEntries = coalesced(() => this.#try("entries", () => this.#readEntries()));
   #refreshStanding = coalesced(() => this.#try("standing", () => this.#readStanding(this.entries)));
   #refreshActs = coalesced(() => this.#try("acts", async () => (this.acts = (await get(chatPath(this.id, "acts"))).acts)));
@@ -93,8 +93,19 @@ export class Feed {
     if (!this.#stop.signal.aborted) this.onChange();
   }
 
+  get #queued() {
+    return [...(this.status?.queue ?? []), ...(this.status?.steering ?? [])];
+  }
+
+  async #readStatus() {
+    const before = this.#queued;
+    this.status = await get(chatPath(this.id));
+    // Nobody asks for the reply to a queued message, and the event that took it from the queue may be the last.
+    if (before.some((id) => !this.#queued.includes(id))) this.#refreshEntries();
+  }
+
   async #readEntries() {
-    const replies = await this.sent.replies([...(this.status?.queue ?? []), ...(this.status?.steering ?? [])]);
+    const replies = await this.sent.replies(this.#queued);
     const after = this.entries.at(-1)?.id;
     const page = await get(chatPath(this.id, "transcript"), { after, limit: PAGE });
     if (this.entries.at(-1)?.id !== after) return this.#readEntries();
@@ -137,6 +148,8 @@ export class Feed {
         const whole = await this.#readEntries();
         const page = await get(chatPath(this.id, "timeline"), { before: whole + 1, limit: MOST_EVENTS });
         [this.events, cursor] = [page.events, whole];
+        // The status and replies were read before that cursor, and no event will tell of a change in between.
+        this.refresh();
       });
       try {
         const until = AbortSignal.any([signal, hidden.signal]);

@@ -10,7 +10,7 @@ from sqlalchemy import delete
 from tests.gateway.browser import press, visit, write
 from tests.gateway.chats import PIXEL, new_id
 from tests.support.api import Answer, HttpError, use
-from tests.support.waiting import status_where, stored_events
+from tests.support.waiting import event_where, status_where, stored_events
 from wakeful.store.sql.tables import events
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.long]
@@ -201,3 +201,27 @@ async def test_a_branch_that_a_rewind_has_left_can_be_switched_to(serve, page):
     await press(page, "Switch")
     await expect(page.locator(".bubble")).to_have_text(["<b>one</b>"])
     await expect(page.get_by_role("button", name="Switch to branch 2")).to_be_visible()
+
+
+async def test_a_refusal_that_comes_while_the_page_loads_is_shown(serve, page):
+    h, g = await serve()
+    chat = h.chat(agent="strict")
+    await chat.pause()
+    await chat.wait_for("paused")
+    await visit(page, g, chat)
+    await write(page, "darn it")
+    await status_where(chat, lambda status: status.queue)
+
+    async def refuse_first(route):
+        """Let the page read the status first, and then give it a cursor that is past the refusal."""
+        await expect(page.locator(".queue li")).to_contain_text("Queued")
+        await chat.resume()
+        await event_where(chat, "state_changed", lambda event: event.state == "idle", after=cursor)
+        await route.continue_()
+
+    cursor = await chat.cursor()
+    await page.goto("about:blank")
+    await page.route("**/transcript?*", refuse_first, times=1)
+    await visit(page, g, chat)
+    # Less than the 30 s after which the page would ask a paused chat again by itself.
+    await expect(page.locator(".queue li")).to_contain_text("Mind your language", timeout=25_000)
