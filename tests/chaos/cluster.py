@@ -4,8 +4,9 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import time
 from collections import Counter
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, nullcontext
 
 from tests.chaos.evidence import note
 from tests.chaos.serving import serve
@@ -56,6 +57,7 @@ class Cluster(ExitStack):
         self.folder, self._model, self._count, self._fenced = folder, model, workers, fenced
         self.faults = Counter()
         self._restarting = {"temporal": asyncio.Lock(), "postgres": asyncio.Lock()}
+        self._aiming = asyncio.Lock()
 
     def start(self):
         self.temporal = self.enter_context(DevServer(self.folder, persistent=True))
@@ -105,25 +107,27 @@ class Cluster(ExitStack):
                 os.kill(worker.process.pid, signal.SIGCONT)
 
     @asynccontextmanager
-    async def frozen_by(self, trap, random):
-        """The block begins once a worker has sprung the trap, and is left once that worker has woken."""
-        pid = await trap.until_sprung()
-        note(self.folder, "faults", fault="trap sprung", pid=pid)
-        waking = asyncio.create_task(self._wake_later(pid, random.uniform(*LONG_FREEZE_SECONDS)))
-        try:
-            yield
-            await waking
-        finally:
-            waking.cancel()
+    async def frozen_by(self, trap, cause, random):
+        """Await `cause()`, which leads a worker into the trap. It stays frozen until the block has ended.
 
-    async def _wake_later(self, pid, seconds):
-        for worker in [each for each in self.workers if each.process.pid == pid]:
-            async with worker.lock:
-                await asyncio.sleep(seconds)
-                # Another fault may have had the lock first, and killed it.
-                if worker.process.pid == pid:
-                    os.kill(pid, signal.SIGCONT)
-        await asyncio.sleep(_LATE_WRITE_SECONDS)
+        No other fault stops the late write that it then tries. These freezes take turns, so that
+        the block has workers left.
+        """
+        async with self._aiming:
+            trap.set()
+            await cause()
+            pid = await trap.until_sprung()
+            note(self.folder, "faults", fault="trap sprung", pid=pid)
+            wakes_at = time.monotonic() + random.uniform(*LONG_FREEZE_SECONDS)
+            worker = next((each for each in self.workers if each.process.pid == pid), None)
+            async with worker.lock if worker else nullcontext():
+                yield
+                await asyncio.sleep(wakes_at - time.monotonic())
+                # Another fault may have reached it first, and killed it.
+                if worker and worker.process.pid == pid:
+                    async with self._restarting["postgres"]:
+                        os.kill(pid, signal.SIGCONT)
+                        await asyncio.sleep(_LATE_WRITE_SECONDS)
 
     def count_one(self, fault, **details):
         self.faults[fault] += 1

@@ -29,7 +29,6 @@ class Trap:
 
     def set(self):
         self._file.touch()
-        return self
 
     def spring(self):
         with suppress(FileNotFoundError):

@@ -4,35 +4,32 @@ A chat's next step would mend what a late write does to the store, and hide it. 
 rest when its frozen worker wakes, and stays so until its transcript has been read.
 """
 
+from functools import partial
+
 from tests.chaos.traps import Trap
 
 
 async def freeze_in_open(person, cluster, plan):
-    trap = Trap(cluster.folder, person.chat.id, "open").set()
-    await person.say("say")
-    async with cluster.frozen_by(trap, person.random):
+    trap = Trap(cluster.folder, person.chat.id, "open")
+    async with cluster.frozen_by(trap, lambda: person.say("say"), person.random):
         await _three_turns(person)
 
 
 async def freeze_in_store_operation(person, cluster, plan):
     await person.say("say")
     await person.settle()
-    trap = Trap(cluster.folder, person.chat.id, "operation").set()
-    if person.random.random() < 0.5:
-        # To the turn that it is at, which loses nothing, unless it is done again later.
-        await person.persist(lambda: person.chat.rewind(1))
-    else:
-        await person.persist(lambda: person.chat.configure(instructions="Be brief."))
-    async with cluster.frozen_by(trap, person.random):
+    trap = Trap(cluster.folder, person.chat.id, "operation")
+    # To the turn that it is at, which loses nothing, unless it is done again later.
+    rewind = partial(person.chat.rewind, 1)
+    async with cluster.frozen_by(trap, lambda: person.persist(rewind), person.random):
         await _three_turns(person)
 
 
 async def freeze_in_step_and_reset(person, cluster, plan):
     await person.say("say")
     await person.settle()
-    trap = Trap(cluster.folder, person.chat.id, "step").set()
-    await person.say("say")
-    async with cluster.frozen_by(trap, person.random):
+    trap = Trap(cluster.folder, person.chat.id, "step")
+    async with cluster.frozen_by(trap, lambda: person.say("say"), person.random):
         await person.reset()
         await _three_turns(person)
 
