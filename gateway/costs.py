@@ -13,7 +13,7 @@ from starlette.types import Scope
 
 from ..client.bounds import LONG_NUMBER, measure
 from ..protocol import limits
-from ..protocol.wire import check_width
+from ..protocol.wire import TOO_DEEP, check_width
 from .problems import Refusal
 
 URL_BYTES = 16_000
@@ -90,8 +90,7 @@ class Body:
             with suppress(json.JSONDecodeError):
                 self._values = measure(json.loads(text, parse_int=_short_int), most).values
         except RecursionError:
-            why = f"JSON is nested more than {limits.JSON_DEPTH} levels deep; flatten it"
-            raise self._refusal(400, "invalid_input", f"body: {why}.") from None
+            raise self._refusal(400, "invalid_input", f"body: {TOO_DEEP}.") from None
         except ValueError as error:
             raise self._refusal(413, "too_large", f"body: {error}.") from None
 

@@ -110,7 +110,6 @@ async def test_each_other_kind_of_costly_request_is_refused_with_its_limit(http)
         ("/v1/chats", {"context": {"a": [float("nan")] * many}}, JSON, 422, "finite"),
         ("/v1/chats", {"idle_timeout": "1" * 2_000_000}, JSON, 422, "1.5 MB"),
         (send, {"properties": {"a": [10**1000] * 100}}, JSON, 413, "1000 digits"),
-        (send, "[" * many, JSON, 400, "64 levels"),
         (send, '{"properties":' + "[" * 100 + "]" * 100 + "}", JSON, 422, "64 levels"),
         (send, b'{"content":"' + b"\xed\xa0\x80" * many + b'"}', JSON, 400, "not UTF-8"),
         (attach, f"{part}a\r\n" * many, FORM, 413, "32 parts"),
@@ -121,6 +120,14 @@ async def test_each_other_kind_of_costly_request_is_refused_with_its_limit(http)
     ]:
         found = await refusal(http, path, json.dumps(body) if isinstance(body, dict) else body, headers)
         assert (found[0], limit in found[1]) == (status, True), (limit, found)
+
+
+@pytest.mark.parametrize("depth", [20_000, 190_000])
+async def test_deep_json_is_refused_however_deep_this_python_can_parse(http, depth):
+    body = '{"properties":' + "[" * depth + "]" * depth + "}"
+    status, message = await refusal(http, "/v1/chats/a/send", body)
+    assert status in (400, 422)
+    assert "64 levels" in message
 
 
 @pytest.mark.parametrize("seed", SEEDS)
