@@ -5,11 +5,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from temporalio.client import WorkflowQueryFailedError
+from temporalio.service import RPCError
+
 from ..client import Chat, ChatNotFound, NoWorker, Unavailable, Wakeful, WakefulError
 from ..client.connection import ANSWER_SECONDS, Connection
 from ..client.errors import calling_temporal
 from ..client.settings import Settings
 from ..protocol import Receipt
+from ..protocol.jobs import UNDECIDED
 from .output import one_line, say, warn
 
 T = TypeVar("T")
@@ -63,12 +67,29 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
         warn(f"{error} Temporal has the {signal}, and the chat will take or reject it then.")
         return result
     result = await send()
+    is_decided = await _until_decided(wakeful, chat, signal)
     for rejected in (await chat.status()).rejected:
         if rejected.signal in (signal, "start") and rejected not in (before or ()):
             raise WakefulError(f"The chat rejected the {rejected.signal}: {rejected.reason.rstrip('.')}.")
     if before is None:
         warn(f'Started chat "{chat.id}".')
+    if not is_decided:
+        warn(f"The chat has not answered, and may yet reject the {signal}. `wakeful status` will show that.")
     return result
+
+
+async def _until_decided(wakeful: Wakeful, chat: Chat, signal: str) -> bool:
+    """A chat takes or rejects some controls only after a store operation. False if that takes too long."""
+    handle = wakeful.temporal.get_workflow_handle(chat.id)
+    try:
+        # A worker of 0.1.0 has no such query. Any other failure is for `status` to explain.
+        with suppress(WorkflowQueryFailedError, RPCError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                while await handle.query(UNDECIDED, signal):  # noqa: ASYNC110
+                    await asyncio.sleep(0.25)
+    except TimeoutError:
+        return False
+    return True
 
 
 async def settle(wakeful: Wakeful, signal: str, send: Callable[[float], Awaitable[Receipt]]) -> None:

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from ..protocol import patches
 from ..protocol.controls import ById
-from ..protocol.jobs import CHAT_WORKFLOW, LIVE_ANSWER, STANDING, Delegation
+from ..protocol.jobs import CHAT_WORKFLOW, LIVE_ANSWER, STANDING, UNDECIDED, Delegation
 from ..protocol.prompts import Prompt, Reply
 from ..protocol.store_ops import StoreRequest
 from ..protocol.wire import Json, explain, scrub
@@ -149,6 +149,12 @@ class Chat:
     def live_answer(self, id: str) -> Json | bool:
         found = self._intake.is_behind or live_questions.answer_to(self._chat, id)
         return found if isinstance(found, bool) else found.wire()
+
+    @workflow.query(
+        name=UNDECIDED, description="Whether a signal of this name is yet to be taken or rejected."
+    )
+    def undecided(self, signal: str) -> bool:
+        return self._intake.is_behind or store_ops.will_decide(self._chat, signal)
 
     def _now(self) -> datetime:
         """Never before a timer that has fired, though Temporal rounds timers and its clocks may differ."""

@@ -1,4 +1,5 @@
 import json
+import math
 from datetime import UTC, datetime
 
 import pytest
@@ -6,8 +7,11 @@ from markdown_it import MarkdownIt
 
 from tests.support.api import Hold, use
 from tests.support.waiting import event_where, status_where
+from wakeful.activities.store_ops import run as store_ops
 from wakeful.agents import Agent, tool
+from wakeful.cli import delivery
 from wakeful.cli.options import duration
+from wakeful.client import StoreError
 from wakeful.skills import alarms, questions
 
 
@@ -194,6 +198,25 @@ async def test_tail_goes_on_from_a_cursor(cli, serve):
     lines = (await cli("tail", chat.id, "--no-follow", "--json", "--after", cursor)).stdout.splitlines()
     events = [json.loads(line) for line in lines]
     assert "".join(each["text"] for each in events if each["type"] == "text_delta") == "Echo: two"
+
+
+async def test_a_rejection_that_waits_for_the_store_is_reported(cli, serve, monkeypatch):
+    chat = await serve(teller, ["One."])
+    await chat.ask("one")
+    reconfigure, outages = store_ops.reconfigure, 1
+
+    def after_outages(*args):
+        nonlocal outages
+        if (outages := outages - 1) >= 0:
+            raise StoreError("The store is away.")
+        return reconfigure(*args)
+
+    monkeypatch.setattr(store_ops, "reconfigure", after_outages)
+    assert "serves: teller" in (await cli("hand-off", chat.id, "nobody", code=1)).stderr
+
+    outages = math.inf
+    monkeypatch.setattr(delivery, "ANSWER_SECONDS", 0.2)
+    assert "may yet reject the hand_off" in (await cli("hand-off", chat.id, "nobody")).stderr
 
 
 async def test_branches_hand_off_and_several_steers(cli, serve):

@@ -44,6 +44,20 @@ def pending(chat: ChatState) -> ops.ChatOperation | None:
     return None
 
 
+def will_decide(chat: ChatState, signal: str) -> bool:
+    """Whether a signal of this name waits for an operation that may reject it."""
+    queue = chat.store_queue
+    match signal:
+        case "hand_off" | "configure":
+            return bool(queue.changes)
+        case "rewind":
+            return queue.early_rewind is not None
+        case "remind":
+            return any(each.input.kind == "reminder" for each in chat.inbox.bulky)
+        case _:
+            return any(act == signal for _, act in queue.from_backlog)
+
+
 def _next_stash(chat: ChatState) -> _Stash | None:
     if chat.inbox.bulky:
         return ops.StashPrompt(json_text=chat.inbox.bulky[0].body)
