@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -50,13 +51,14 @@ async def test_of_many_claims_at_once_one_wins(run):
     bidders = [h.chat() for _ in range(14)]  # More than Temporal's ten updates in flight.
     await asyncio.gather(*(chat.pause() for chat in bidders))
     request = await Agreements(h.client).broadcast("Paint the fence.", audience=["chat-*"])
-    claims = await asyncio.gather(
-        *(Agreements(h.client, party=chat.id).claim(request.id) for chat in bidders), return_exceptions=True
-    )
-    [winner] = [
-        chat.id for chat, claim in zip(bidders, claims, strict=True) if not isinstance(claim, Refused)
-    ]
-    assert (await Agreements(h.client).get(request.id)).provider == winner
+
+    async def claim(chat):
+        with suppress(Refused):
+            await Agreements(h.client, party=chat.id).claim(request.id)
+            return chat.id
+
+    winners = [id for id in await asyncio.gather(*map(claim, bidders)) if id]
+    assert winners == [(await Agreements(h.client).get(request.id)).provider]
 
 
 async def test_each_change_wakes_the_other_party_and_approval_starts_the_provider(team):
