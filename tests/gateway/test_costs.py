@@ -110,6 +110,7 @@ async def test_each_other_kind_of_costly_request_is_refused_with_its_limit(http)
         ("/v1/chats", {"context": {"a": [float("nan")] * many}}, JSON, 422, "finite"),
         ("/v1/chats", {"idle_timeout": "1" * 2_000_000}, JSON, 422, "1.5 MB"),
         (send, {"properties": {"a": [10**1000] * 100}}, JSON, 413, "1000 digits"),
+        (send, "[" * 190_000, JSON, 400, "64 levels"),  # Python 3.15 parses 50,000 levels.
         (send, '{"properties":' + "[" * 100 + "]" * 100 + "}", JSON, 422, "64 levels"),
         (send, b'{"content":"' + b"\xed\xa0\x80" * many + b'"}', JSON, 400, "not UTF-8"),
         (attach, f"{part}a\r\n" * many, FORM, 413, "32 parts"),
