@@ -9,6 +9,7 @@ from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from ..client import Chat, ChatNotFound, NoWorker, Unavailable, Wakeful, WakefulError
+from ..client.changes import Changes
 from ..client.connection import ANSWER_SECONDS, Connection
 from ..client.errors import calling_temporal
 from ..client.settings import Settings
@@ -19,8 +20,12 @@ from .output import one_line, say, warn
 T = TypeVar("T")
 
 
+def _connection(wakeful: Wakeful) -> Connection:
+    return Connection(wakeful.temporal, Settings.load(task_queue=wakeful.task_queue), None)
+
+
 async def require_worker(wakeful: Wakeful) -> None:
-    connection = Connection(wakeful.temporal, Settings.load(task_queue=wakeful.task_queue), None)
+    connection = _connection(wakeful)
     # One that has only just started may not have polled yet.
     for _ in range(10):
         if await connection.has_worker():
@@ -80,13 +85,13 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
 
 async def _until_decided(wakeful: Wakeful, chat: Chat, signal: str) -> bool:
     """A chat takes or rejects some controls only after a store operation. False if that takes too long."""
-    handle = wakeful.temporal.get_workflow_handle(chat.id)
+    handle, changes = wakeful.temporal.get_workflow_handle(chat.id), Changes(_connection(wakeful), chat.id)
     try:
         # A worker of 0.1.0 has no such query. Any other failure is for `status` to explain.
         with suppress(WorkflowQueryFailedError, RPCError):
             async with asyncio.timeout(ANSWER_SECONDS):
-                while await handle.query(UNDECIDED, signal):  # noqa: ASYNC110
-                    await asyncio.sleep(0.25)
+                while await handle.query(UNDECIDED, signal):
+                    await changes.next()
     except TimeoutError:
         return False
     return True
