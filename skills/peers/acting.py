@@ -28,6 +28,9 @@ _LONGEST = timedelta(days=365 * 50)
 _MOST_LISTED = 1_000
 _ANSWER_SECONDS = 30
 _BUSY = (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.FAILED_PRECONDITION, RPCStatusCode.ABORTED)
+# The SDK retries these only in a call's first 10 s, which an update can spend waiting for a worker. And when
+# Temporal refuses an eleventh update, it ends the ten that wait as `UNAVAILABLE`.
+_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.INTERNAL, RPCStatusCode.UNKNOWN)
 _DURATION = TypeAdapter(timedelta)
 
 
@@ -136,26 +139,33 @@ class Actor:
                         return await archive.load(self.client, kind, id)
                     await asyncio.sleep(0.1)
                 return deal
-        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError from None
+        except RPCError as error:
+            raise Unavailable(f"Temporal did not take the request: {error.message}") from error
+        except TimeoutError:
             raise Unavailable(
                 f"{id} did not answer in {_ANSWER_SECONDS} s, so the act may or may not count. Check that a "
                 f'worker polls task queue "{self.client.task_queue}", and repeat it.'
             ) from None
 
     async def _update(self, deal: Deal, act: Act) -> bool:
-        """False if it has to be tried again, as when the workflow was just ending."""
+        """False if it has to be tried again, which the act's key makes safe."""
         handle = self.client.temporal.get_workflow_handle(workflow_id(deal.id))
         try:
             refusal = await handle.execute_update("act", act.model_dump(mode="json"))  # pyright: ignore[reportUnknownMemberType]
         except WorkflowUpdateFailedError:
             return False
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            return False
         except RPCError as error:
             if error.status in _BUSY:
                 return False
+            if error.status in _PASSING:
+                await handle.describe()  # Raises if Temporal itself is away.
+                return False
             if error.status != RPCStatusCode.NOT_FOUND:
-                raise Unavailable(f"Temporal did not take the request: {error.message}") from error
+                raise
             if (await archive.load(self.client, type(deal), deal.id)).ended:
                 return False
             raise Refused(f"The workflow of {deal.id} was terminated. Make a new {deal.noun}.") from None
