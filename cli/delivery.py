@@ -1,7 +1,7 @@
 """What became of a signal: Temporal takes any, with or without a worker, and the chat may reject it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -15,13 +15,14 @@ from ..client.errors import calling_temporal
 from ..client.settings import Settings
 from ..protocol import Receipt
 from ..protocol.jobs import UNDECIDED
+from ..protocol.status import Rejected
 from .output import one_line, say, warn
 
 T = TypeVar("T")
 
 
 def _connection(wakeful: Wakeful) -> Connection:
-    return Connection(wakeful.temporal, Settings.load(task_queue=wakeful.task_queue), None)
+    return Connection(wakeful.temporal, Settings.load(task_queue=wakeful.task_queue), ANSWER_SECONDS)
 
 
 async def require_worker(wakeful: Wakeful) -> None:
@@ -62,8 +63,10 @@ async def close_chat(wakeful: Wakeful, chat: Chat) -> None:
 
 async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], Awaitable[T]]) -> T:
     """Send a control, and raise if the chat rejects it. With no worker it is still sent, with a warning."""
+    connection, follows_another = _connection(wakeful), False
     try:
         await require_worker(wakeful)
+        follows_another = await connection.answered(_is_undecided(connection, chat, signal))
         before = (await chat.status()).rejected
     except ChatNotFound:
         before = None
@@ -72,29 +75,34 @@ async def deliver(wakeful: Wakeful, chat: Chat, signal: str, send: Callable[[], 
         warn(f"{error} Temporal has the {signal}, and the chat will take or reject it then.")
         return result
     result = await send()
-    is_decided = await _until_decided(wakeful, chat, signal)
-    for rejected in (await chat.status()).rejected:
+    for rejected in await _rejected_once_decided(connection, chat, signal):
         if rejected.signal in (signal, "start") and rejected not in (before or ()):
-            raise WakefulError(f"The chat rejected the {rejected.signal}: {rejected.reason.rstrip('.')}.")
+            reason = rejected.reason.rstrip(".")
+            if not follows_another:
+                raise WakefulError(f"The chat rejected the {rejected.signal}: {reason}.")
+            warn(f"The chat rejected this control, or one that waited before it: {one_line(reason)}.")
     if before is None:
         warn(f'Started chat "{chat.id}".')
-    if not is_decided:
-        warn(f"The chat has not answered, and may yet reject the {signal}. `wakeful status` will show that.")
     return result
 
 
-async def _until_decided(wakeful: Wakeful, chat: Chat, signal: str) -> bool:
-    """A chat takes or rejects some controls only after a store operation. False if that takes too long."""
-    handle, changes = wakeful.temporal.get_workflow_handle(chat.id), Changes(_connection(wakeful), chat.id)
-    try:
-        # A worker of 0.1.0 has no such query. Any other failure is for `status` to explain.
-        with suppress(WorkflowQueryFailedError, RPCError):
-            async with asyncio.timeout(ANSWER_SECONDS):
-                while await handle.query(UNDECIDED, signal):
-                    await changes.next()
-    except TimeoutError:
-        return False
-    return True
+async def _is_undecided(connection: Connection, chat: Chat, signal: str) -> bool:
+    """A chat takes or rejects some controls only after a store operation."""
+    # A worker of 0.1.0 has no such query. Any other failure is for `status` to explain.
+    with suppress(WorkflowQueryFailedError, RPCError):
+        return await connection.temporal.get_workflow_handle(chat.id).query(UNDECIDED, signal)
+    return False
+
+
+async def _rejected_once_decided(connection: Connection, chat: Chat, signal: str) -> Sequence[Rejected]:
+    changes = Changes(connection, chat.id)
+    with suppress(TimeoutError, NoWorker):
+        async with asyncio.timeout(ANSWER_SECONDS):
+            while await _is_undecided(connection, chat, signal):
+                await changes.next()
+        return (await chat.status()).rejected
+    warn(f"The chat has not answered, and may yet reject the {signal}. `wakeful status` will show that.")
+    return []
 
 
 async def settle(wakeful: Wakeful, signal: str, send: Callable[[float], Awaitable[Receipt]]) -> None:

@@ -1,6 +1,7 @@
 import json
 import math
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -11,8 +12,9 @@ from wakeful.activities.store_ops import run as store_ops
 from wakeful.agents import Agent, tool
 from wakeful.cli import delivery
 from wakeful.cli.options import duration
-from wakeful.client import StoreError
+from wakeful.client import Chat, StoreError
 from wakeful.skills import alarms, questions
+from wakeful.store.chat import skill_state
 
 
 @tool(approval=True)
@@ -200,23 +202,49 @@ async def test_tail_goes_on_from_a_cursor(cli, serve):
     assert "".join(each["text"] for each in events if each["type"] == "text_delta") == "Echo: two"
 
 
+def store_fails(monkeypatch, operation, times):
+    """The store operation fails this often. The count that is left can be changed."""
+    real, outage = getattr(store_ops, operation), SimpleNamespace(left=times)
+
+    def failing(*args):
+        outage.left -= 1
+        if outage.left >= 0:
+            raise StoreError("The store is away.")
+        return real(*args)
+
+    monkeypatch.setattr(store_ops, operation, failing)
+    return outage
+
+
 async def test_a_rejection_that_waits_for_the_store_is_reported(cli, serve, monkeypatch):
     chat = await serve(teller, ["One."])
     await chat.ask("one")
-    reconfigure, outages = store_ops.reconfigure, 1
-
-    def after_outages(*args):
-        nonlocal outages
-        if (outages := outages - 1) >= 0:
-            raise StoreError("The store is away.")
-        return reconfigure(*args)
-
-    monkeypatch.setattr(store_ops, "reconfigure", after_outages)
+    outage = store_fails(monkeypatch, "reconfigure", 1)
     assert "serves: teller" in (await cli("hand-off", chat.id, "nobody", code=1)).stderr
 
-    outages = math.inf
+    store_fails(monkeypatch, "rewind", 1)
+    monkeypatch.setattr(skill_state, "UNDOABLE_SECONDS", 0)
+    assert "Rewind without `state`" in (await cli("rewind", chat.id, 0, "--state", code=1)).stderr
+
+    outage.left = math.inf
     monkeypatch.setattr(delivery, "ANSWER_SECONDS", 0.2)
     assert "may yet reject the hand_off" in (await cli("hand-off", chat.id, "nobody")).stderr
+
+
+async def test_a_control_does_not_fail_for_one_that_waited_before_it(cli, serve, monkeypatch):
+    chat = await serve([teller, Agent("clerk")], ["One."])
+    await chat.ask("one")
+    outage = store_fails(monkeypatch, "reconfigure", math.inf)
+    await chat.hand_off("clrek")
+    hand_off = Chat.hand_off
+
+    async def as_the_store_returns(*args, **options):
+        await hand_off(*args, **options)
+        outage.left = 0
+
+    monkeypatch.setattr(Chat, "hand_off", as_the_store_returns)
+    assert "one that waited before it" in (await cli("hand-off", chat.id, "clerk")).stderr
+    assert (await chat.status()).agent == "clerk"
 
 
 async def test_branches_hand_off_and_several_steers(cli, serve):

@@ -1,6 +1,7 @@
 """Fork, rewind and reset only move a head."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -195,6 +196,17 @@ async def test_a_prompt_after_an_earlier_turn_rewinds_once_however_often_it_is_s
     for _ in range(2):
         assert (await chat.reply(await chat.send("Lost", rewind_to=99))).error.kind == "bad_rewind"
         await chat.close()
+
+
+async def test_a_prompt_does_not_run_if_the_store_refuses_its_rewind(run):
+    h, chat = await three_turns(run, skipping=True)
+    await h.advance(timedelta(days=36))
+    rewind = {"turn": 1, "state": True, "then": {"id": "edit", "content": "Edited"}}
+    await h.client.temporal.get_workflow_handle(chat.id).signal("rewind", rewind)
+    error = (await chat.reply("edit")).error
+    assert error.kind == "bad_rewind"
+    assert "kept for 35 days" in error.message
+    assert await prompts(chat) == ["one", "two", "three"]
 
 
 async def branches(chat):

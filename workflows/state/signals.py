@@ -307,16 +307,21 @@ def rewind_or_reject(chat: ChatState, turn: int, state: bool | None, now: dateti
         queue.early_rewind, queue.rewind_state, queue.early_then = turn, state, then
         return
     if turn > chat.turns:
-        chat.reject("rewind", why := f"there is no turn {turn}; give 0 to {chat.turns}", now)
-        if then is not None:
-            chat.drop(then, "failed", Failure(kind="bad_rewind", message=f"Its rewind was rejected: {why}."))
+        reject_rewind(chat, f"there is no turn {turn}; give 0 to {chat.turns}", now, then)
         return
     chat.outbox.emit(Controlled(signal="rewind", detail=str(turn)))
-    chat.store_queue.rewind_to, chat.store_queue.rewind_state = turn, state
+    queue.rewind_to, queue.rewind_state, queue.rewind_then = turn, state, then
     chat.resume = None
     if chat.turn is not None:
         turns.release_results(chat, chat.turn)
     _clear(chat, turn, "The chat was rewound.", now)
+
+
+def reject_rewind(chat: ChatState, why: str, now: datetime, then: str | None) -> None:
+    chat.reject("rewind", why, now)
+    if then is not None and then not in chat.replies.known:
+        message = f"Its rewind was rejected: {why.rstrip('.')}."
+        chat.drop(then, "failed", Failure(kind="bad_rewind", message=message))
 
 
 def close(chat: ChatState, now: datetime) -> None:

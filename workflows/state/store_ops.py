@@ -51,7 +51,9 @@ def will_decide(chat: ChatState, signal: str) -> bool:
         case "hand_off" | "configure":
             return bool(queue.changes)
         case "rewind":
-            return queue.early_rewind is not None
+            # The store refuses one with `state` if it no longer has the changes to undo.
+            undoes_state = queue.rewind_to is not None and bool(queue.rewind_state)
+            return undoes_state or queue.early_rewind is not None
         case "remind":
             return any(each.input.kind == "reminder" for each in chat.inbox.bulky)
         case _:
@@ -118,7 +120,7 @@ def returned(chat: ChatState, request: ops.StoreRequest, result: Json, now: date
         case ops.Rewind():
             chat.head, chat.resume = op.Result.model_validate(result).head, None
             if (queue.rewind_to, queue.rewind_state) == (op.turn, op.state):
-                queue.rewind_to = queue.rewind_state = None
+                queue.rewind_to = queue.rewind_state = queue.rewind_then = None
         case _:
             pass
 
@@ -279,5 +281,5 @@ def _give_up(chat: ChatState, op: ops.Operation, error: Failure, now: datetime) 
             del queue.look_up[: len(op.ids)]
             _cannot_answer(chat, op.ids, error)
         case _:
-            queue.rewind_to = queue.rewind_state = None
-            chat.reject("rewind", error.message, now)
+            signals.reject_rewind(chat, error.message, now, queue.rewind_then)
+            queue.rewind_to = queue.rewind_state = queue.rewind_then = None

@@ -42,6 +42,8 @@ class StoreQueue(Wire):
     rewind_to: int | None = None
     rewind_state: bool | None = None
     """Whether that rewind, early or not, takes the skills' state back too."""
+    rewind_then: str | None = None
+    """The queued prompt that came with `rewind_to`."""
     outage: Outage | None = None
 
     @property
