@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from collections import Counter
-from contextlib import ExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 from tests.chaos.evidence import note
 from tests.chaos.serving import serve
@@ -58,6 +58,8 @@ class Cluster(ExitStack):
         self.faults = Counter()
         self._restarting = {"temporal": asyncio.Lock(), "postgres": asyncio.Lock()}
         self._aiming = asyncio.Lock()
+        # Held until a fault has locked its worker, or another fault could wake or kill one that is in a trap.
+        self._choosing = asyncio.Lock()
 
     def start(self):
         self.temporal = self.enter_context(DevServer(self.folder, persistent=True))
@@ -90,8 +92,11 @@ class Cluster(ExitStack):
                 await asyncio.sleep(random.uniform(0, 2))
                 await asyncio.to_thread(server.start)
             return
-        worker = random.choice([each for each in self.workers if not each.lock.locked()] or self.workers)
-        async with worker.lock:
+        async with AsyncExitStack() as held:
+            async with self._choosing:
+                free = [each for each in self.workers if not each.lock.locked()]
+                worker = random.choice(free or self.workers)
+                await held.enter_async_context(worker.lock)
             if (code := worker.process.exitcode) is not None:
                 raise RuntimeError(f"A worker exited by itself, with {code}. See its log in {self.folder}.")
             self.count_one(fault, pid=worker.process.pid)
@@ -113,21 +118,22 @@ class Cluster(ExitStack):
         No other fault stops the late write that it then tries. These freezes take turns, so that
         the block has workers left.
         """
-        async with self._aiming:
-            trap.set()
-            await cause()
-            pid = await trap.until_sprung()
+        async with self._aiming, AsyncExitStack() as held:
+            async with self._choosing:
+                trap.set()
+                await cause()
+                pid = await trap.until_sprung()
+                [worker] = [each for each in self.workers if each.process.pid == pid]
+                await held.enter_async_context(worker.lock)
             note(self.folder, "faults", fault="trap sprung", pid=pid)
             wakes_at = time.monotonic() + random.uniform(*LONG_FREEZE_SECONDS)
-            worker = next((each for each in self.workers if each.process.pid == pid), None)
-            async with worker.lock if worker else nullcontext():
+            try:
                 yield
                 await asyncio.sleep(wakes_at - time.monotonic())
-                # Another fault may have reached it first, and killed it.
-                if worker and worker.process.pid == pid:
-                    async with self._restarting["postgres"]:
-                        os.kill(pid, signal.SIGCONT)
-                        await asyncio.sleep(_LATE_WRITE_SECONDS)
+                await held.enter_async_context(self._restarting["postgres"])
+            finally:
+                os.kill(pid, signal.SIGCONT)
+            await asyncio.sleep(_LATE_WRITE_SECONDS)
 
     def count_one(self, fault, **details):
         self.faults[fault] += 1
