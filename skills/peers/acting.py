@@ -130,21 +130,25 @@ class Actor:
 
     async def act(self, kind: type[D], id: str, act: Act) -> D:
         """The deal after the act."""
+        advice = f'Check that a worker polls task queue "{self.client.task_queue}"'
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 while not (deal := await self.load(kind, id)).ignores(act):
                     # Most refusals are found here, and never reach the workflow's history.
                     deal.check(act.by, act.name)
-                    if await self._update(deal, act):
-                        return await archive.load(self.client, kind, id)
+                    try:
+                        if await self._update(deal, act):
+                            return await archive.load(self.client, kind, id)
+                    except RPCError as error:
+                        if error.status not in _PASSING:
+                            raise Unavailable(f"Temporal refused the request: {error.message}") from error
+                        advice = f'Temporal said "{error.message}". Check that it and a worker are running'
                     await asyncio.sleep(0.1)
                 return deal
-        except RPCError as error:
-            raise Unavailable(f"Temporal did not take the request: {error.message}") from error
         except TimeoutError:
             raise Unavailable(
-                f"{id} did not answer in {_ANSWER_SECONDS} s, so the act may or may not count. Check that a "
-                f'worker polls task queue "{self.client.task_queue}", and repeat it.'
+                f"{id} did not answer in {_ANSWER_SECONDS} s, so the act may or may not count. "
+                f"{advice}, and repeat it."
             ) from None
 
     async def _update(self, deal: Deal, act: Act) -> bool:
@@ -160,9 +164,6 @@ class Actor:
             return False
         except RPCError as error:
             if error.status in _BUSY:
-                return False
-            if error.status in _PASSING:
-                await handle.describe()  # Raises if Temporal itself is away.
                 return False
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise

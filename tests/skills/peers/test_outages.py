@@ -31,20 +31,23 @@ async def test_an_act_counts_once_though_its_update_is_cut_off(team, service, st
     assert [change.act for change in countered.changes] == ["propose", "counter"]
 
 
-async def test_an_act_says_whether_temporal_or_a_worker_is_missing(team, service, monkeypatch):
+@pytest.mark.parametrize(
+    ("status", "says"),
+    [
+        (None, "may or may not count. Check that a worker polls"),
+        (RPCStatusCode.INTERNAL, 'may or may not count. Temporal said "No."'),
+        (RPCStatusCode.PERMISSION_DENIED, "Temporal refused the request: No."),
+    ],
+)
+async def test_an_act_that_is_given_up_says_why(team, service, monkeypatch, status, says):
     made = await team.agreements().propose("team-b", "A logo.")
 
-    async def refused(*_, **__):
-        raise RPCError("tcp connect error", RPCStatusCode.UNAVAILABLE, b"")
+    async def failing(*_, **__):
+        if status is None:
+            await asyncio.Event().wait()
+        raise RPCError("No.", status, b"")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(service, "update_workflow_execution", refused)
-        patch.setattr(service, "describe_workflow_execution", refused)
-        with pytest.raises(Unavailable, match="did not take the request: tcp connect error"):
-            await team.agreements().revoke(made.id)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(service, "update_workflow_execution", lambda *_, **__: asyncio.Event().wait())
-        patch.setattr(acting, "_ANSWER_SECONDS", 0.5)
-        with pytest.raises(Unavailable, match="Check that a worker polls"):
-            await team.agreements().revoke(made.id)
+    monkeypatch.setattr(service, "update_workflow_execution", failing)
+    monkeypatch.setattr(acting, "_ANSWER_SECONDS", 3)
+    with pytest.raises(Unavailable, match=says):
+        await team.agreements().revoke(made.id)
