@@ -95,14 +95,19 @@ async def _is_undecided(connection: Connection, chat: Chat, signal: str) -> bool
 
 
 async def _rejected_once_decided(connection: Connection, chat: Chat, signal: str) -> Sequence[Rejected]:
+    """What the chat has rejected, after a wait for its decision. Warns if that does not come."""
     changes = Changes(connection, chat.id)
-    with suppress(TimeoutError, NoWorker):
+    try:
         async with asyncio.timeout(ANSWER_SECONDS):
             while await _is_undecided(connection, chat, signal):
                 await changes.next()
+    except (TimeoutError, NoWorker):
+        warn(f"The chat has not answered, and may yet reject the {signal}. `wakeful status` will show that.")
+    try:
         return (await chat.status()).rejected
-    warn(f"The chat has not answered, and may yet reject the {signal}. `wakeful status` will show that.")
-    return []
+    except NoWorker as error:
+        warn(f"{error} Temporal has the {signal}.")
+        return []
 
 
 async def settle(wakeful: Wakeful, signal: str, send: Callable[[float], Awaitable[Receipt]]) -> None:

@@ -229,6 +229,8 @@ async def test_a_rejection_that_waits_for_the_store_is_reported(cli, serve, monk
     outage.left = math.inf
     monkeypatch.setattr(delivery, "ANSWER_SECONDS", 0.2)
     assert "may yet reject the hand_off" in (await cli("hand-off", chat.id, "nobody")).stderr
+    await chat.rewind(0, state=True)
+    assert "there is no turn 99" in (await cli("rewind", chat.id, 99)).stderr
 
 
 async def test_a_control_does_not_fail_for_one_that_waited_before_it(cli, serve, monkeypatch):

@@ -304,24 +304,30 @@ def _rewind(chat: ChatState, rewind: Rewind, now: datetime, new_id: NewId) -> No
 def rewind_or_reject(chat: ChatState, turn: int, state: bool | None, now: datetime, then: str | None) -> None:
     """`then` is the queued prompt that was to follow it, which must not run without it."""
     if (queue := chat.store_queue).opening is not None:
+        if queue.early_rewind is not None:
+            queue.hold_for_rewind(queue.early_then, queue.early_rewind)
         queue.early_rewind, queue.rewind_state, queue.early_then = turn, state, then
         return
+    queue.hold_for_rewind(then, turn)
     if turn > chat.turns:
-        reject_rewind(chat, f"there is no turn {turn}; give 0 to {chat.turns}", now, then)
+        reject_rewind(
+            chat, f"there is no turn {turn}; give 0 to {chat.turns}", now, queue.end_rewind(turn, state)
+        )
         return
     chat.outbox.emit(Controlled(signal="rewind", detail=str(turn)))
-    queue.rewind_to, queue.rewind_state, queue.rewind_then = turn, state, then
+    queue.rewind_to, queue.rewind_state = turn, state
     chat.resume = None
     if chat.turn is not None:
         turns.release_results(chat, chat.turn)
     _clear(chat, turn, "The chat was rewound.", now)
 
 
-def reject_rewind(chat: ChatState, why: str, now: datetime, then: str | None) -> None:
+def reject_rewind(chat: ChatState, why: str, now: datetime, prompt_ids: list[str]) -> None:
     chat.reject("rewind", why, now)
-    if then is not None and then not in chat.replies.known:
-        message = f"Its rewind was rejected: {why.rstrip('.')}."
-        chat.drop(then, "failed", Failure(kind="bad_rewind", message=message))
+    error = Failure(kind="bad_rewind", message=f"Its rewind was rejected: {why.rstrip('.')}.")
+    for id in prompt_ids:
+        if id not in chat.replies.known:
+            chat.drop(id, "failed", error)
 
 
 def close(chat: ChatState, now: datetime) -> None:

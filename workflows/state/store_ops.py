@@ -48,8 +48,10 @@ def will_decide(chat: ChatState, signal: str) -> bool:
     """Whether a signal of this name waits for an operation that may reject it."""
     queue = chat.store_queue
     match signal:
-        case "hand_off" | "configure":
-            return bool(queue.changes)
+        case "hand_off":
+            return queue.has_a_handoff
+        case "configure":
+            return any(change and not agent_in(change) for change in queue.changes)
         case "rewind":
             # The store refuses one with `state` if it no longer has the changes to undo.
             undoes_state = queue.rewind_to is not None and bool(queue.rewind_state)
@@ -119,8 +121,7 @@ def returned(chat: ChatState, request: ops.StoreRequest, result: Json, now: date
             _looked_up(chat, op.ids, op.Result.model_validate(result).found)
         case ops.Rewind():
             chat.head, chat.resume = op.Result.model_validate(result).head, None
-            if (queue.rewind_to, queue.rewind_state) == (op.turn, op.state):
-                queue.rewind_to = queue.rewind_state = queue.rewind_then = None
+            queue.end_rewind(op.turn, op.state)
         case _:
             pass
 
@@ -280,6 +281,8 @@ def _give_up(chat: ChatState, op: ops.Operation, error: Failure, now: datetime) 
         case ops.LookUp():
             del queue.look_up[: len(op.ids)]
             _cannot_answer(chat, op.ids, error)
+        case ops.Rewind() if chat.rules >= 2:
+            signals.reject_rewind(chat, error.message, now, queue.end_rewind(op.turn, op.state))
         case _:
-            signals.reject_rewind(chat, error.message, now, queue.rewind_then)
-            queue.rewind_to = queue.rewind_state = queue.rewind_then = None
+            queue.rewind_to = queue.rewind_state = None
+            chat.reject("rewind", error.message, now)

@@ -225,3 +225,40 @@ def test_a_decision_that_comes_in_one_task_with_its_steps_result_is_taken():
     assert act(chat).request.verdict.approve
     plan.next_action(chat, plan.next_deadline(chat, NOW))
     assert ["unknown" in each.reason for each in chat.rejected] == [True]
+
+
+def rewind(chat, turn, then):
+    send(chat, "rewind", {"turn": turn, "state": True, "then": {"id": then, "content": "Edited."}})
+
+
+def refuse(chat, request):
+    store_ops.failed(chat, request, Failure(kind=OPERATION_FAILED, message="Too old."), NOW)
+
+
+def test_a_refused_rewind_fails_the_prompt_of_one_that_it_replaced():
+    chat = new_chat(rules=2, turns=3)
+    rewind(chat, 2, "first")
+    rewind(chat, 1, "second")
+    rewind(chat, 9, "no such turn")
+    assert list(chat.inbox.queue) == ["first", "second"]
+    chat = rolled_over(chat)
+    refuse(chat, plan.next_action(chat, NOW))
+    assert not chat.inbox.queue
+    assert [each.error.kind for each in chat.replies.known.values()] == ["bad_rewind"] * 3
+
+
+def test_a_refused_rewind_leaves_one_that_came_while_it_ran():
+    chat = new_chat(rules=2, turns=3)
+    rewind(chat, 1, "first")
+    running = plan.next_action(chat, NOW)
+    rewind(chat, 2, "second")
+    refuse(chat, running)
+    assert list(chat.inbox.queue) == ["second"]
+    assert plan.next_action(chat, NOW).operation.turn == 2
+
+
+def test_a_change_of_settings_is_no_undecided_handoff():
+    chat = new_chat(rules=2)
+    send(chat, "configure", {"instructions": "Be brief."})
+    assert store_ops.will_decide(chat, "configure")
+    assert not store_ops.will_decide(chat, "hand_off")

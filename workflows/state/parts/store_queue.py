@@ -42,8 +42,8 @@ class StoreQueue(Wire):
     rewind_to: int | None = None
     rewind_state: bool | None = None
     """Whether that rewind, early or not, takes the skills' state back too."""
-    rewind_then: str | None = None
-    """The queued prompt that came with `rewind_to`."""
+    rewind_then: dict[str, int] | None = None
+    """The prompts that came with `rewind_to`, or with a rewind that it replaced, and the turn of each."""
     outage: Outage | None = None
 
     @property
@@ -61,6 +61,19 @@ class StoreQueue(Wire):
     @property
     def is_hopeless(self) -> bool:
         return self.outage is not None and self.outage.hopeless
+
+    def hold_for_rewind(self, prompt_id: str | None, turn: int) -> None:
+        if prompt_id is not None:
+            self.rewind_then = (self.rewind_then or {}) | {prompt_id: turn}
+
+    def end_rewind(self, turn: int, state: bool | None) -> list[str]:
+        """It is done or rejected. Returns the prompts that waited for it, and not for a later one."""
+        if (self.rewind_to, self.rewind_state) == (turn, state):
+            self.rewind_to = self.rewind_state = None
+        held = self.rewind_then or {}
+        later = {id: each for id, each in held.items() if self.rewind_to is not None and each != turn}
+        self.rewind_then = later or None
+        return [id for id in held if id not in later]
 
     def back_off(self, now: datetime, *, hopeless: bool) -> None:
         failures = self.outage.failures if self.outage else 0
