@@ -284,5 +284,6 @@ def _give_up(chat: ChatState, op: ops.Operation, error: Failure, now: datetime) 
         case ops.Rewind() if chat.rules >= 2:
             signals.reject_rewind(chat, error.message, now, queue.end_rewind(op.turn, op.state))
         case _:
+            # A rewind under the first rules, whose histories need it to drop a later rewind too.
             queue.rewind_to = queue.rewind_state = None
             chat.reject("rewind", error.message, now)

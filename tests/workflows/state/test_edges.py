@@ -59,6 +59,10 @@ def end(chat, step, outcome):
     answer(chat, step, reply=Reply(prompt_id="p", outcome=outcome))
 
 
+def refuse(chat, request, now=NOW):
+    store_ops.failed(chat, request, Failure(kind=OPERATION_FAILED, message="Never."), now)
+
+
 def add_delegation(chat, id):
     jobs.add(chat, Job(id=id, kind="delegation", name="helper"), "")
     chat.jobs.watched.add(id)
@@ -207,7 +211,7 @@ def test_a_backlog_that_can_never_be_read_is_tried_for_minutes_and_then_reported
     chat, now = new_chat(), NOW
     chat.inbox.backlog = Backlog(first=0, end=60, count=60)
     while (request := plan.next_action(chat, now)).operation is not None:
-        store_ops.failed(chat, request, Failure(kind=OPERATION_FAILED, message="Never."), now)
+        refuse(chat, request, now)
         now = plan.next_deadline(chat, now) or now
     assert now - NOW > timedelta(minutes=5)
     assert [each.reason for each in chat.rejected] == ["60 queued prompts are lost. Never."]
@@ -229,10 +233,6 @@ def test_a_decision_that_comes_in_one_task_with_its_steps_result_is_taken():
 
 def rewind(chat, turn, then):
     send(chat, "rewind", {"turn": turn, "state": True, "then": {"id": then, "content": "Edited."}})
-
-
-def refuse(chat, request):
-    store_ops.failed(chat, request, Failure(kind=OPERATION_FAILED, message="Too old."), NOW)
 
 
 def test_a_refused_rewind_fails_the_prompt_of_one_that_it_replaced():
